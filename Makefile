@@ -1,0 +1,76 @@
+# `make` sets up and runs every offline study. `make help` lists the rest.
+
+PYTHON = python3
+UV = uv==0.13.15
+STUDIES = fleet
+
+ifeq ($(notdir $(CONDA_DEFAULT_ENV)),unstuck)
+ENV = $(CONDA_PREFIX)
+else
+ENV = .venv
+endif
+BIN = $(ENV)/bin
+READY = $(ENV)/.unstuck-ready
+
+# A variable counts only on the command line: a MODEL left in the environment must not spend money.
+# Its value reaches the shell as a variable, so no character in it needs quoting.
+given = $(and $(filter command line,$(origin $1)),$(value $1))
+flag = $(if $(call given,$1),--$2 "$$$1")
+FLAGS = $(strip $(call flag,TASK,task) $(call flag,MODEL,model) $(call flag,PROFILE,profile) \
+	$(call flag,DATA,data) $(call flag,MAX_SPEND,max-spend) $(call flag,PARAMS,params) \
+	$(call flag,API_BASE,api-base) $(call flag,PRICE,price) $(call flag,SANDBOX,sandbox) \
+	$(if $(filter-out 0 no false,$(call given,DRY_RUN)),--dry-run))
+
+# A misspelt DRY_RUN would otherwise be a real run.
+VARIABLES = TASK MODEL PROFILE DATA MAX_SPEND PARAMS API_BASE PRICE SANDBOX DRY_RUN PYTHON
+TYPED = $(foreach name,$(.VARIABLES),$(if $(filter command line,$(origin $(name))),$(name)))
+ifneq ($(filter-out $(VARIABLES),$(TYPED)),)
+$(error Unknown variable $(filter-out $(VARIABLES),$(TYPED)). Choose from: $(VARIABLES))
+endif
+
+.PHONY: all env test check lab bench lock help $(STUDIES)
+
+all: $(READY) ## run every offline study, and write reports/index.html
+	@$(BIN)/unstuck study $(FLAGS)
+
+fleet: ## run a fleet of agents, and describe its progress
+
+$(STUDIES): $(READY)
+	@$(BIN)/unstuck study $@ $(FLAGS)
+
+env: $(READY) ## set up .venv, or the conda environment `unstuck` if it is active
+
+test: $(READY) ## run the tests
+	$(BIN)/pytest -n 2
+
+check: $(READY) ## lint, and check formatting and types
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+lab: $(READY) ## open the notebooks in JupyterLab
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/jupyter lab
+
+bench: $(READY) ## measure speed, as ratios to plain baselines
+	PYTHONPATH=tests $(BIN)/python -m benchmarks
+
+lock: $(READY) ## pin the versions that pyproject.toml allows, in requirements.lock
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+		--extra dev pyproject.toml --output-file requirements.lock
+
+help: ## show this list
+	@sed -n 's/^\([a-z]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "  make %-10s %s\n", $$1, $$2}'
+	@echo
+	@echo "Studies take TASK= MODEL= PROFILE= DATA= MAX_SPEND= DRY_RUN=1 PARAMS=file.yaml,"
+	@echo "and API_BASE= PRICE= SANDBOX=. See docs/studies.md."
+
+$(READY): pyproject.toml requirements.lock
+ifeq ($(ENV),.venv)
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("unstuck needs Python 3.11 or newer: make PYTHON=python3.12")'
+	test -x $(BIN)/python || $(PYTHON) -m venv $(ENV)
+	$(BIN)/python -m pip install --quiet $(UV)
+	$(BIN)/uv pip install --quiet --python $(BIN)/python -r requirements.lock --editable .
+else
+	$(BIN)/python -m pip install --quiet --no-deps --editable .
+endif
+	@touch $@

@@ -1,0 +1,34 @@
+# conda env create -f environment.yml && conda activate unstuck && make
+name: unstuck
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python>=3.11,<3.13
+  - pip
+  - make
+  - click>=8.2
+  - filelock>=3.13
+  - jinja2>=3.1
+  - jupyterlab>=4.2
+  - litellm>=1.82.6
+  - matplotlib-base>=3.9
+  - nbconvert-core>=7.16
+  - numba>=0.60
+  - numpy>=2.0
+  - pandas>=2.2
+  - papermill>=2.6
+  - pydantic>=2.9
+  - pytorch>=2.10
+  - pyyaml>=6.0
+  - scipy>=1.15
+  - statsmodels>=0.14
+  - tqdm>=4.66
+  # For `make test` and `make check`.
+  - hypothesis>=6.100
+  - mypy>=1.11
+  - pytest>=8.3
+  - pytest-xdist>=3.6
+  - ruff>=0.8
+  - types-pyyaml
+  # bubblewrap exists only for Linux, where `conda install bubblewrap` adds it.

@@ -1,0 +1,1 @@
+"""The language-model agent, and the offline search agents that need no key."""

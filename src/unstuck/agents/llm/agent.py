@@ -1,0 +1,183 @@
+"""The LLM agent's settings, and what follows from them."""
+
+import os
+import re
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from unstuck.agents.llm.billing import PriceList, listed_prices, listing, parse_price
+from unstuck.agents.llm.client import Client
+from unstuck.agents.llm.conversation import Conversation
+from unstuck.agents.llm.library import litellm
+from unstuck.agents.llm.server import served_model
+from unstuck.engine.events import Json
+from unstuck.engine.identity import shipped_files
+from unstuck.engine.interfaces import Tariff
+from unstuck.engine.tools import MAX_STEP_BYTES
+from unstuck.errors import UnstuckError
+from unstuck.settings import Settings
+
+REVISION = 1  # raise it when the same settings and prompts would lead to another conversation
+COMPACTION_TIERS = {"default": 218_000, "long": 738_000}
+DEFAULT_MAX_TOKENS = 32_000
+NOT_IDENTITY = {"price", "retries", "first_pause", "request_seconds"}
+OWN_OPTIONS = {
+    *("model", "messages", "tools", "tool_choice", "stream", "n", "api_base", "base_url"),
+    *("timeout", "max_tokens", "max_completion_tokens", "max_retries", "num_retries", "fallbacks"),
+}
+SECRET_OPTION = re.compile("api_?key|access_key|secret|password|credential|header|_token$")
+
+
+class LLMAgent(Settings):
+    """docs/models.md describes each setting. litellm reads keys from the environment."""
+
+    model: str = Field(min_length=1)
+    api_base: str | None = None
+    price: str | None = None
+    compact_at: PositiveInt | Literal["default", "long"] = "default"
+    window: PositiveInt | None = None
+    max_tokens: PositiveInt | None = None
+    options: Json = {}
+    tag: str = ""
+    command_seconds: PositiveFloat = 600
+    request_seconds: PositiveFloat = 1800
+    retries: NonNegativeInt = 8
+    first_pause: NonNegativeFloat = 1
+
+    def __init__(self, **values: Any) -> None:
+        super().__init__(**values)
+        for name in self.options:
+            if SECRET_OPTION.search(name.lower()):
+                raise UnstuckError(f"Model options are stored, so put {name} in the environment.")
+            if name in OWN_OPTIONS:
+                raise UnstuckError(f"{name} is set by the agent, and cannot be a model option.")
+        _ = self.prices, self.address  # a wrong price, model or address stops here
+
+    @property
+    def name(self) -> str:
+        size = f"compact-{self._compaction_setting}" if self._has_own_compaction else ""
+        return " ".join(filter(None, [self.model, self.tag, size]))
+
+    @property
+    def identity(self) -> Json:
+        # Only what differs from the defaults, so that a new setting does not rename old runs.
+        chosen = self.model_dump(exclude=NOT_IDENTITY, exclude_defaults=True)
+        resolved = {"api_base": self.address, "compact_at": self._compaction_setting}
+        return chosen | resolved | {"revision": REVISION, "prompts": self.prompts}
+
+    @property
+    def offline(self) -> bool:
+        return False
+
+    @cached_property
+    def tariff(self) -> Tariff | None:
+        if self.prices is None:
+            return None
+        # Compaction comes one step after the limit is passed, and a token is at least a byte.
+        prompt = self.compaction_size + MAX_STEP_BYTES
+        prompt = min(prompt, self._window or prompt)
+        price = self.prices.at(prompt)
+        dearest_input = max(price.input, price.cache_read, price.cache_write)
+        return Tariff(price, (prompt * dearest_input + self._max_tokens * price.output) / 1e6)
+
+    def served(self) -> str | None:
+        return served_model(self.address, self._route[1]) if self.address else None
+
+    def blank_context(self) -> Conversation:
+        return Conversation(self)
+
+    @cached_property
+    def prompts(self) -> dict[str, str]:
+        files = shipped_files(Path(__file__).with_name("prompts"))
+        return {name.removesuffix(".md"): text.strip() for name, text in files.items()}
+
+    @cached_property
+    def prices(self) -> PriceList | None:
+        return listed_prices(self._listing) if self.price is None else parse_price(self.price)
+
+    @cached_property
+    def address(self) -> str | None:
+        """The server, if it is not the provider's own. litellm reads the environment too."""
+        prefix = self._route[0].upper()
+        address = (
+            self.api_base or os.getenv(f"{prefix}_BASE_URL") or os.getenv(f"{prefix}_API_BASE")
+        )
+        if address and not re.fullmatch(r"https?://[^@?#\s]+", address):
+            raise UnstuckError(
+                "The API base must be a plain http:// or https:// address, with no key in it."
+            )
+        return address.rstrip("/") if address else None
+
+    @property
+    def compaction_size(self) -> int:
+        """The set size, or what leaves the window room for a reply and some tool output."""
+        if self._window is None:
+            return self._compaction_setting
+        return min(self._compaction_setting, (self._window - self._max_tokens) * 9 // 10)
+
+    @property
+    def asks_for_caching(self) -> bool:
+        """Other providers cache unasked, and some refuse the marks."""
+        provider, name = self._route
+        return provider == "anthropic" or "claude" in name.lower()
+
+    @cached_property
+    def without_tool_calls(self) -> Json:
+        """Options for a request that wants text. The tools stay, as old messages refer to them."""
+        provider, name = self._route
+        supported = litellm().get_supported_openai_params(name, provider) or ()
+        return {"tool_choice": "none"} if "tool_choice" in supported else {}
+
+    @cached_property
+    def client(self) -> Client:
+        options = self.options | {
+            "model": self.model,
+            "api_base": self.address,
+            "max_tokens": self._max_tokens,
+            "timeout": self.request_seconds,
+        }
+        if self.address and not litellm().validate_environment(self.model)["keys_in_environment"]:
+            options["api_key"] = "none"  # a local server takes any key, but litellm needs one
+        return Client(options, self.retries, self.first_pause)
+
+    @cached_property
+    def _route(self) -> tuple[str, str]:
+        """The provider, and the model's name there."""
+        try:
+            name, provider, *_ = litellm().get_llm_provider(self.model)
+        except litellm().BadRequestError:
+            raise UnstuckError(
+                f"Unknown model {self.model!r}. Write it as litellm does, provider/name; "
+                "a local server is openai/NAME with --api-base."
+            ) from None
+        return provider, name
+
+    @cached_property
+    def _listing(self) -> Json:
+        return listing(*self._route)
+
+    @property
+    def _window(self) -> int | None:
+        return self.window or self._listing.get("max_input_tokens")
+
+    @property
+    def _max_tokens(self) -> int:
+        """Always set, since a reply with no limit would have no worst price."""
+        limits = [
+            DEFAULT_MAX_TOKENS,
+            self._listing.get("max_output_tokens"),
+            (self._window or 0) // 4,
+        ]
+        return self.max_tokens or min(filter(None, limits))
+
+    @property
+    def _compaction_setting(self) -> int:
+        size = self.compact_at
+        return size if isinstance(size, int) else COMPACTION_TIERS[size]
+
+    @property
+    def _has_own_compaction(self) -> bool:
+        return self._compaction_setting != COMPACTION_TIERS["default"]

@@ -1,0 +1,139 @@
+"""One request to a provider, with failures sorted into those to retry, to bill and to report."""
+
+import json
+import os
+import random
+import re
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from unstuck.agents.llm.library import litellm
+from unstuck.engine.events import Json
+from unstuck.engine.process import Interrupted
+from unstuck.errors import UnstuckError
+
+RETRY_STATUSES = (408, 409, 429)
+LONGEST_PAUSE = 60
+RETRIES_IF_NEVER_REACHED = 2  # then it is more likely a wrong address than an outage
+OVERFLOW = re.compile(
+    "prompt is too long|maximum context length|exceeds? (the )?(available )?context", re.IGNORECASE
+)
+
+
+class Overflow(Exception):
+    """The conversation does not fit the model. Nothing was billed."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A response that is to be billed. One that could not be read has no message."""
+
+    message: Json | None
+    usage: Json
+    finish: str = ""
+    raw: str = ""
+
+
+@dataclass
+class Client:
+    options: Json
+    retries: int
+    first_pause: float
+    _reached: bool = field(default=False, init=False)
+
+    def complete(self, request: Json, stopping: threading.Event) -> Answer:
+        attempt = 0
+        while True:
+            try:
+                answer = self._attempt(request)
+            except Exception as error:
+                self._raise_unless_transient(error, attempt)
+                pause = self._pause(error, attempt)
+                print(f"{self._describe(error)} Retrying in {pause:.0f} s.", file=sys.stderr)
+                if stopping.wait(pause):
+                    raise Interrupted from None
+                attempt += 1
+            else:
+                self._reached = True
+                return answer
+
+    def _attempt(self, request: Json) -> Answer:
+        bodies: list[str] = []
+
+        def watch(call: Json) -> None:
+            if call.get("log_event_type") == "post_api_call":
+                bodies.append(str(call.get("original_response")))
+
+        try:
+            # litellm must not retry by itself, or it would hide responses that were billed.
+            response = litellm().completion(
+                **self.options, **request, max_retries=0, num_retries=0, logger_fn=watch
+            )
+        except Exception as error:
+            body = _json_object(bodies[0]) if bodies else {}
+            refused = body.get("error") or _caused_by(error, "HTTPStatusError", "TransportError")
+            if not bodies or refused or getattr(error, "status_code", None) != 500:
+                raise
+            usage = body.get("usage")
+            return Answer(None, usage if isinstance(usage, dict) else {}, raw=bodies[0])
+        usage = response.model_dump(include={"usage"}, warnings=False).get("usage") or {}
+        if not response.choices:
+            return Answer(None, usage, raw="a response with no message")
+        choice = response.choices[0]
+        message = choice.message.model_dump(exclude_none=True, warnings=False)
+        # JSON can carry half of a surrogate pair, which could never be sent back.
+        text = json.dumps(message, ensure_ascii=False).encode(errors="replace")
+        return Answer(json.loads(text), usage, choice.finish_reason)
+
+    def _raise_unless_transient(self, error: Exception, attempt: int) -> None:
+        status = getattr(error, "status_code", 0) or 0
+        overflowed = isinstance(error, litellm().ContextWindowExceededError) or status == 413
+        if overflowed or (status == 400 and OVERFLOW.search(str(error))):
+            raise Overflow(self._describe(error)) from None
+        remote = status != 500 or _caused_by(error, "HTTPStatusError", "TransportError", "OSError")
+        if not (remote and (status in RETRY_STATUSES or status >= 500)):
+            raise UnstuckError(self._describe(error)) from None
+        unreached = not self._reached and _caused_by(error, "ConnectError")
+        if attempt >= (min(self.retries, RETRIES_IF_NEVER_REACHED) if unreached else self.retries):
+            raise UnstuckError(
+                f"{self._describe(error)} Gave up after {attempt + 1} tries; "
+                "the same command resumes from here."
+            ) from None
+
+    def _pause(self, error: Exception, attempt: int) -> float:
+        pause: float = self.first_pause * 2**attempt * random.uniform(1, 1.5)
+        with suppress(KeyError, TypeError, ValueError):
+            pause = max(pause, float(getattr(error, "litellm_response_headers", {})["retry-after"]))
+        return min(pause, LONGEST_PAUSE)
+
+    def _describe(self, error: Exception) -> str:
+        """One line, for the ledger too. Providers sometimes quote the key that they refuse."""
+        text = str(error).partition("Traceback")[0]
+        for name, value in os.environ.items():
+            if len(value) >= 8 and re.search("KEY|TOKEN|SECRET", name):
+                text = text.replace(value, f"[{name}]")
+        text = " ".join(text.replace("litellm.", "").split())[:300].rstrip(".")
+        return f"{self.options['model']}: {text}."
+
+
+def _json_object(text: str) -> Json:
+    with suppress(ValueError):
+        if isinstance(value := json.loads(text), dict):
+            return value
+    return {}
+
+
+def _caused_by(error: BaseException, *names: str) -> bool:
+    """By name, because litellm and the providers' libraries use more than one fork of httpx."""
+    return any(kind.__name__ in names for cause in _causes(error) for kind in type(cause).__mro__)
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__ or error.__context__

@@ -1,0 +1,25 @@
+"""Statistics as pure functions over a tidy table: `task, system, run, cost, score`.
+
+Nothing here imports the engine, so it serves other people's logs as well as ours.
+docs/statistics.md gives the methods.
+"""
+
+from unstuck.analysis.compare import compare_systems
+from unstuck.analysis.curves import fleet_curve, rank_history
+from unstuck.analysis.fleet import Fleet, fleets
+from unstuck.analysis.intervals import Estimate
+from unstuck.analysis.sigmoid import fit_log_sigmoid
+from unstuck.analysis.summary import summarise
+from unstuck.analysis.waits import waiting_times
+
+__all__ = [
+    "Estimate",
+    "Fleet",
+    "compare_systems",
+    "fit_log_sigmoid",
+    "fleet_curve",
+    "fleets",
+    "rank_history",
+    "summarise",
+    "waiting_times",
+]

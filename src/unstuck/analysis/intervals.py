@@ -1,0 +1,64 @@
+"""Estimates with 95% intervals, from resampling whole runs."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import stats
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.intp]
+REPLICATES = 500
+MIN_RUNS = 4  # with fewer, resampling gives intervals that are far too narrow to show
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value, its interval and the number of runs behind it. What is unknown is NaN."""
+
+    value: float
+    low: float
+    high: float
+    n: int
+
+    @property
+    def has_interval(self) -> bool:
+        return not (np.isnan(self.low) or np.isnan(self.high))
+
+
+def interval(
+    statistic: Callable[[Indices], ArrayLike],
+    runs: int,
+    rng: np.random.Generator,
+    replicates: int = REPLICATES,
+) -> tuple[Any, Any]:
+    """Limits for `statistic`, a function of a draw of run numbers. NaN with too few runs."""
+    if runs < MIN_RUNS:
+        unknown = np.full(np.shape(statistic(np.arange(runs))), np.nan)
+        return unknown, unknown
+    draws = rng.integers(runs, size=(replicates, runs))
+    return limits(np.array([statistic(draw) for draw in draws], float), runs)
+
+
+def limits(replicates: Floats, runs: int) -> tuple[Any, Any]:
+    """The percentile interval down each column, widened as Student's t is for a small sample.
+
+    Its limits are replicates, never blends of two, so they may be infinite.
+    """
+    tail = stats.norm.cdf(np.sqrt(runs / (runs - 1)) * stats.t.ppf(0.025, runs - 1))
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # an all-NaN column
+        low = np.nanquantile(replicates, tail, axis=0, method="lower")
+        return low, np.nanquantile(replicates, 1 - tail, axis=0, method="higher")
+
+
+def estimate(
+    statistic: Callable[[Indices], float],
+    runs: int,
+    rng: np.random.Generator,
+    replicates: int = REPLICATES,
+) -> Estimate:
+    low, high = interval(statistic, runs, rng, replicates)
+    return Estimate(float(statistic(np.arange(runs))), float(low), float(high), runs)

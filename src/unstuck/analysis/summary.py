@@ -1,0 +1,33 @@
+"""Everything that the fleet study computes about one fleet."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from unstuck.analysis.curves import RankHistory, fleet_curve, rank_history, spread_change
+from unstuck.analysis.fleet import Fleet
+from unstuck.analysis.intervals import Estimate
+from unstuck.analysis.sigmoid import SigmoidFit, fit_log_sigmoid
+from unstuck.analysis.waits import Waits, waiting_times
+
+
+@dataclass(frozen=True)
+class FleetSummary:
+    fleet: Fleet
+    curve: pd.DataFrame
+    fit: SigmoidFit | None
+    spread_change: Estimate  # the band's width at the horizon, over its width at `fleet.midway`
+    ranks: RankHistory
+    waits: Waits
+
+
+def summarise(fleet: Fleet, rng: np.random.Generator) -> FleetSummary:
+    return FleetSummary(
+        fleet,
+        fleet_curve(fleet, rng),
+        fit_log_sigmoid(fleet, rng),
+        spread_change(fleet, rng),
+        rank_history(fleet, rng),
+        waiting_times(fleet, rng),
+    )

@@ -1,0 +1,63 @@
+"""Options that several commands share, and safe printing."""
+
+import json
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+UNITS = click.Choice(["credits", "dollars", "tokens", "steps"])
+
+
+def assignments(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[str, Any]:
+    """NAME=VALUE pairs. A value is JSON if it can be, and otherwise text."""
+    values = {}
+    for text in texts:
+        name, equals, value = text.partition("=")
+        if not equals:
+            raise click.BadParameter(f"write NAME=VALUE, not {text!r}.")
+        values[name] = value
+        with suppress(ValueError):
+            values[name] = json.loads(value)
+    return values
+
+
+def pairs(*names: str, help: str) -> Callable[[Command], Command]:
+    return click.option(
+        *names, multiple=True, metavar="NAME=VALUE", callback=assignments, help=help
+    )
+
+
+def given(**values: Any) -> dict[str, Any]:
+    """The options that the user set."""
+    return {name: value for name, value in values.items() if value is not None and value != {}}
+
+
+def say(text: str) -> None:
+    """Print an agent's text so that it cannot steer the terminal."""
+    click.echo(CONTROL_CHARACTERS.sub(lambda match: repr(match[0])[1:-1], text))
+
+
+store = click.option(
+    "--store", type=click.Path(path_type=Path), default="data/store", help="The run store."
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+task_settings = pairs("--set", "task_settings", help="A task setting, such as height=4.")
+sandbox = click.option(
+    "--sandbox",
+    type=click.Choice(["auto", "bubblewrap", "none"]),
+    help="`none` runs code with no isolation.  [default: auto]",
+)
+api_base = click.option("--api-base", help="The address of a local server or a proxy.")
+price = click.option(
+    "--price", metavar="IN,OUT[,CACHE_READ[,CACHE_WRITE]]", help="Dollars per million tokens."
+)
+max_spend = click.option("--max-spend", type=float, help="The most to newly spend, in US dollars.")
+dry_run = click.option(
+    "--dry-run", is_flag=True, default=None, help="Print the most that could be spent, and stop."
+)

@@ -1,0 +1,79 @@
+"""Commands that read a run store."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from unstuck.cli import options
+
+if TYPE_CHECKING:
+    from unstuck.engine import Trace
+
+
+@click.command()
+@options.store
+@options.as_json
+def status(store: Path, as_json: bool) -> None:
+    """List the runs, with their state, spend and best score."""
+    from unstuck.engine import Store
+
+    runs = Store(store)
+    traces = list(runs.traces())
+    states = [runs.state(trace) for trace in traces]
+    if as_json:
+        click.echo(json.dumps(list(map(_row, traces, states)), indent=2))
+    else:
+        print_status(traces, states)
+
+
+@click.command()
+@options.store
+@click.option("--unit", type=options.UNITS, help="Default: that of each run's budget.")
+def export(store: Path, unit: Any) -> None:
+    """Print the tidy table of all runs, as CSV."""
+    from unstuck.engine import Store
+    from unstuck.engine.table import tidy_table, to_csv
+
+    click.echo(to_csv(tidy_table(Store(store).traces(), unit=unit)).encode(), nl=False)
+
+
+@click.command()
+@click.argument("run")
+@options.store
+def show(run: str, store: Path) -> None:
+    """Print RUN's transcript. The start of its name is enough."""
+    from unstuck.engine import Store
+    from unstuck.engine.transcript import transcript
+
+    for passage in transcript(Store(store).find(run)):
+        options.say(passage)
+
+
+def print_status(traces: Sequence["Trace"], states: Sequence[str]) -> None:
+    columns = ["run", "task", "system", "state", "steps", "tokens", "credits", "best"]
+    rows = [columns] + [[_cell(row[c]) for c in columns] for row in map(_row, traces, states)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        options.say("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def _row(trace: "Trace", state: str) -> dict[str, Any]:
+    return {
+        "run": trace.run,
+        "task": trace.start.task,
+        "system": trace.start.system,
+        "parent": trace.start.origin and trace.start.origin.parent,
+        "state": state,
+        "reason": getattr(trace.events[-1], "reason", None),
+        "steps": trace.spend.steps,
+        "tokens": trace.spend.tokens,
+        "credits": trace.spend.credits,
+        "best": trace.best and trace.best.score,
+    }
+
+
+def _cell(value: object) -> str:
+    return "-" if value is None else value if isinstance(value, str) else f"{value:,.10g}"

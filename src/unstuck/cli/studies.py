@@ -1,0 +1,98 @@
+"""Commands that run agents."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from unstuck.cli import options
+from unstuck.cli.runs import print_status
+
+AGENT_OPTIONS = (
+    "compact_at",
+    "window",
+    "max_tokens",
+    "options",
+    "tag",
+    "command_seconds",
+    "retries",
+)
+SANDBOX_OPTIONS = ("memory_gb", "file_gb", "cores")
+
+
+@click.command()
+@click.argument("names", nargs=-1, metavar="[NAME]...")
+@click.option("--task", help="The task.  [default: kernel]")
+@click.option(
+    "--model", help="A litellm model, or several with commas. Default: the offline agent."
+)
+@click.option("--profile", help="quick, paper or tiny.  [default: quick]")
+@click.option("--data", help="Analyse this file, and run no agent.")
+@options.api_base
+@options.price
+@options.max_spend
+@options.dry_run
+@options.sandbox
+@click.option("--store", help="The run store.  [default: data/store]")
+@click.option(
+    "--params",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="A YAML file of notebook parameters. Flags win over it.",
+)
+def study(names: tuple[str, ...], params: Path | None, **flags: Any) -> None:
+    """Run the named studies, or all, and write their reports."""
+    from unstuck.studies.runner import read_parameters, run_studies
+
+    run_studies(list(names), (read_parameters(params) if params else {}) | options.given(**flags))
+
+
+@click.command()
+@click.argument("task")
+@click.option(
+    "--model", help="A litellm model, or several with commas. Default: the offline agent."
+)
+@click.option("--seeds", type=int, default=1, help="How many independent runs.")
+@click.option("--budget", type=float, required=True, help="For each seed.")
+@click.option("--unit", type=options.UNITS, help="Default: credits (US cents), or steps offline.")
+@click.option("--max-steps", type=int, help="A step limit beside the budget.")
+@click.option("--max-hours", type=float, help="A time limit beside the budget.")
+@options.max_spend
+@options.dry_run
+@options.task_settings
+@options.api_base
+@options.price
+@click.option("--compact-at", help="Tokens, or a tier: default (218K) or long (738K).")
+@click.option("--window", type=int, help="The model's context window, if litellm does not know it.")
+@click.option("--max-tokens", type=int, help="The longest reply.")
+@options.pairs("--option", "options", help="A model option, such as reasoning_effort=high.")
+@click.option("--tag", help="Tells apart two models that are served under one name.")
+@click.option("--retries", type=int, help="After a rate limit or a server error.")
+@click.option("--command-seconds", type=float, help="The time limit of a shell command.")
+@options.sandbox
+@click.option("--memory-gb", type=float, help="The address space of a sandboxed process.")
+@click.option("--file-gb", type=float, help="The largest file that a command may write.")
+@click.option("--cores", type=int, help="How many commands run at once.")
+@click.option("--workers", type=int, help="How many legs run at once.")
+@options.store
+def run(store: Path, **flags: Any) -> None:
+    """Run a fleet on TASK, or extend it. What the store has is not paid for again."""
+    from unstuck.engine.lab import DryRun
+    from unstuck.protocols import run_fleet
+    from unstuck.studies import Setup
+
+    agent = options.given(**{name: flags.pop(name) for name in AGENT_OPTIONS})
+    limits = options.given(**{name: flags.pop(name) for name in SANDBOX_OPTIONS})
+    setup = Setup(
+        profile="paper",  # the task at full size
+        agent_settings=agent,
+        sandbox_settings=limits,
+        store=str(store.absolute()),
+        **options.given(**flags),
+    )
+    lab = setup.open_lab(needs_cap=False)
+    try:
+        traces = run_fleet(lab, setup.problem, setup.agents, setup.seed_count, setup.run_budget)
+    except DryRun as stop:
+        click.echo(stop)
+    else:
+        print_status(traces, ["finished"] * len(traces))

@@ -1,0 +1,24 @@
+"""Runs legs: one loop for every agent and task, written to a ledger. See docs/architecture.md."""
+
+from unstuck.engine.events import Grade
+from unstuck.engine.interfaces import Agent, Task, TaskInfo
+from unstuck.engine.lab import Lab
+from unstuck.engine.legs import Leg, Policy
+from unstuck.engine.sandbox import Sandbox
+from unstuck.engine.spend import Budget
+from unstuck.engine.store import Store
+from unstuck.engine.trace import Trace
+
+__all__ = [
+    "Agent",
+    "Budget",
+    "Grade",
+    "Lab",
+    "Leg",
+    "Policy",
+    "Sandbox",
+    "Store",
+    "Task",
+    "TaskInfo",
+    "Trace",
+]

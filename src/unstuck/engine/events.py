@@ -1,0 +1,144 @@
+"""The lines of a ledger. docs/ledger.md describes the format."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from unstuck.engine.spend import Budget, Price, Spend, Usage
+
+Json = dict[str, Any]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Grade(Record):
+    """`rejected` is the submission's fault and `error` is ours. Only `ok` has a score."""
+
+    status: Literal["ok", "rejected", "error"]
+    score: float | None = None
+    feedback: str = ""
+
+
+class Origin(Record):
+    """The point in another leg at which a leg begins, and what it inherits there."""
+
+    parent: str
+    step: int
+    policy: str
+    keeps_context: bool
+    replicate: int
+    prefix: Spend
+
+
+class Start(Record):
+    """The first line: everything that determines the leg."""
+
+    type: Literal["start"] = "start"
+    format: int
+    run: str
+    task: str
+    minimize: bool
+    system: str
+    seed: int
+    origin: Origin | None
+    settings: Json
+    prompt: str
+    tree: str
+    entropy: int
+
+
+class Drive(Record):
+    """A driver took up the leg. None of this is part of the leg's identity."""
+
+    type: Literal["drive"] = "drive"
+    time: str
+    version: str
+    budget: Budget
+    isolated: bool
+    served: str | None = None
+
+
+class Bill(Record):
+    usage: Usage
+    price: Price | None
+    estimated: bool = False
+
+    @property
+    def dollars(self) -> float | None:
+        return self.price.dollars(self.usage) if self.price else None
+
+
+class Call(Record):
+    """One call to the agent. An offline agent's calls have no bill."""
+
+    bill: Bill | None = None
+    seconds: float = 0.0
+
+    @property
+    def spend(self) -> Spend:
+        if self.bill is None:
+            return Spend(seconds=self.seconds)
+        return Spend(tokens=self.bill.usage.total, dollars=self.bill.dollars, seconds=self.seconds)
+
+
+class ToolCall(Record):
+    id: str
+    name: str
+    arguments: str  # JSON text as the agent wrote it, which may be broken
+
+
+class Reply(Call):
+    """The agent's turn. `state` is whatever it needs to rebuild its context from the ledger."""
+
+    type: Literal["reply"] = "reply"
+    text: str = ""
+    calls: tuple[ToolCall, ...] = ()
+    state: Json = {}
+
+
+class Compaction(Call):
+    type: Literal["compaction"] = "compaction"
+    summary: str
+    tokens_before: int
+
+
+class Garbled(Call):
+    """A response that was paid for and could not be read. It never enters the context."""
+
+    type: Literal["garbled"] = "garbled"
+    problem: str
+
+
+class Submission(Record):
+    grade: Grade
+    tree: str
+    note: str = ""
+    confidence: float | None = None
+
+
+class ToolResult(Record):
+    id: str
+    output: str
+    submission: Submission | None = None
+
+
+class Step(Record):
+    """All results of one reply and the workspace after them. One line, so never half done."""
+
+    type: Literal["step"] = "step"
+    results: tuple[ToolResult, ...]
+    tree: str
+    seconds: float
+
+
+class Stop(Record):
+    type: Literal["stop"] = "stop"
+    state: Literal["finished", "interrupted", "failed"]
+    reason: str
+
+
+Event = Annotated[
+    Start | Drive | Reply | Compaction | Garbled | Step | Stop, Field(discriminator="type")
+]

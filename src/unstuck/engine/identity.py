@@ -1,0 +1,18 @@
+"""Digests, from which legs and systems take their names."""
+
+import hashlib
+import json
+from pathlib import Path
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def shipped_files(folder: Path) -> dict[str, str]:
+    """The text of each file under a folder of the package, by relative path."""
+    return {
+        path.relative_to(folder).as_posix(): path.read_text(encoding="utf-8")
+        for path in sorted(folder.rglob("*"))
+        if path.suffix in {".py", ".md", ".j2", ".css"}
+    }

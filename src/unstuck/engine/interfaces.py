@@ -1,0 +1,97 @@
+"""What the loop needs from a task and from an agent."""
+
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from unstuck.engine.events import Compaction, Event, Garbled, Grade, Json, Reply
+from unstuck.engine.sandbox import Sandbox
+from unstuck.engine.spend import Price
+
+
+@dataclass(frozen=True)
+class TaskInfo:
+    """How to read a task's scores."""
+
+    name: str
+    score_name: str
+    minimize: bool
+    geometric: bool = False  # scores compare as ratios: log axes and geometric means
+    margin: float = 0.0  # the least gain that counts as an escape; a fraction if geometric
+    references: Mapping[str, float] = field(default_factory=dict)
+
+
+class Task(Protocol):
+    @property
+    def info(self) -> TaskInfo: ...
+
+    @property
+    def instruction(self) -> str: ...
+
+    @property
+    def identity(self) -> Json:
+        """The settings and the grader's revision. The engine adds the instruction and starter."""
+
+    @property
+    def shared(self) -> Sequence[Path]:
+        """Folders that the agent's shell may read."""
+
+    def write_starter(self, folder: Path) -> None: ...
+
+    def grade(self, folder: Path, sandbox: Sandbox) -> Grade:
+        """Grade a copy of the workspace, which the grader may change."""
+
+
+@dataclass(frozen=True)
+class Turn:
+    """What the loop hands an agent for one call."""
+
+    tools: Sequence[Json]
+    rng: np.random.Generator
+    stopping: threading.Event
+
+
+class Context(Protocol):
+    """What an agent remembers. It follows from events alone, so it can be resumed and forked."""
+
+    def observe(self, event: Event) -> None: ...
+
+    def respond(self, turn: Turn) -> Reply | Compaction | Garbled:
+        """Make at most one billed call. What it returns is observed once it is in the ledger."""
+
+
+@dataclass(frozen=True)
+class Tariff:
+    """The worst case of a priced agent, from which the engine bounds spending."""
+
+    price: Price
+    dearest_call: float
+
+
+class Agent(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def identity(self) -> Json:
+        """The settings, prompts and revision. Never a secret."""
+
+    @property
+    def offline(self) -> bool:
+        """True for a search procedure, which uses no tokens and runs only its own code."""
+
+    @property
+    def tariff(self) -> Tariff | None:
+        """None when there is no known price."""
+
+    @property
+    def command_seconds(self) -> float: ...
+
+    def served(self) -> str | None:
+        """What stands behind the agent's name today, where that can change and can be asked."""
+
+    def blank_context(self) -> Context: ...

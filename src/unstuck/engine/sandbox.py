@@ -1,0 +1,169 @@
+"""Where an agent's commands and submissions run. docs/sandbox.md says what it protects."""
+
+import functools
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from unstuck.bundled import PACKAGE
+from unstuck.engine.process import Completed, run_process
+from unstuck.errors import UnstuckError, unknown
+
+MODES = ("auto", "bubblewrap", "none")
+# The parts of this package that a task shares are importable from here, under their own names.
+LIBRARY = Path("/opt/library")
+SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
+SYSTEM_SETTINGS = ("/etc/alternatives", "/etc/ld.so.cache")
+NAMESPACES = ("--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL")
+MAX_PROCESSES = 4096
+# The command arrives on standard input, as an argument cannot be longer than 128 KB.
+RUN_STDIN = """IFS= read -rd '' script; exec </dev/null; (eval "$script"); exit $?"""
+
+
+def _core_count() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+@dataclass
+class Sandbox:
+    """Runs shell commands in a workspace, at most `cores` at a time."""
+
+    isolated: bool = True
+    memory_gb: float = 8
+    file_gb: float = 2
+    cores: int = field(default_factory=_core_count)
+    hidden: Sequence[Path] = ()
+    stopping: threading.Event = field(default_factory=threading.Event, repr=False)
+
+    def __post_init__(self) -> None:
+        if min(self.memory_gb, self.file_gb, self.cores) <= 0:
+            raise UnstuckError("The sandbox's memory, file size and cores must be above zero.")
+        self._free_cores = threading.Semaphore(self.cores)
+
+    def run(
+        self, command: str, workspace: Path, seconds: float, shared: Sequence[Path] = ()
+    ) -> Completed:
+        """Run `command` in bash. `shared` are read-only folders, each seen at `seen_as(folder)`."""
+        run = functools.partial(run_process, stdin=command, seconds=seconds, stopping=self.stopping)
+        shell = ["bash", "-c", self._limits() + RUN_STDIN]
+        with self._free_cores:
+            if self.isolated:
+                # bubblewrap itself gets the clean environment, so no process inside has a key.
+                env = _environment("/tmp") | {"PYTHONPATH": str(LIBRARY)}
+                return run([*self._bubblewrap(workspace, shared), *shell], cwd=Path("/"), env=env)
+            with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
+                return run(shell, cwd=workspace, env=_environment(home))
+
+    def seen_as(self, path: Path) -> Path:
+        """Where a command finds a shared folder, or a file in one."""
+        if self.isolated and path.is_relative_to(PACKAGE):
+            return LIBRARY / path.relative_to(PACKAGE.parent)
+        return path
+
+    def _limits(self) -> str:
+        limits = [f"-v {int(self.memory_gb * 2**20)}", f"-f {int(self.file_gb * 2**20)}", "-c 0"]
+        if self.isolated:
+            limits.append(f"-u {MAX_PROCESSES}")
+        # One of these fails only where a stricter limit holds already, or on macOS.
+        return "".join(f"ulimit {limit} 2>/dev/null; " for limit in limits)
+
+    def _bubblewrap(self, workspace: Path, shared: Sequence[Path]) -> list[str]:
+        size = ["--size", str(int(self.file_gb * 2**30))] if _can_size_tmpfs() else []
+        argv = [_bwrap(), *NAMESPACES, "--as-pid-1", "--proc", "/proc", "--dev", "/dev"]
+        argv += [*size, "--tmpfs", "/tmp", *size, "--tmpfs", "/dev/shm"]
+        argv += _host_mounts(tuple(self.hidden))
+        for folder in shared:
+            argv += ["--ro-bind", str(folder), str(self.seen_as(folder))]
+        argv += ["--bind", str(workspace.absolute()), "/workspace", "--chdir", "/workspace"]
+        return [*argv, "--remount-ro", "/dev", "--remount-ro", "/", "--"]
+
+
+def needs_isolation(mode: str, trusted: bool) -> bool:
+    """Decide a mode. Only the project's own agents may do without a sandbox unasked."""
+    if mode not in MODES:
+        raise unknown("sandbox", mode, MODES)
+    if mode == "none":
+        return False
+    problem = bubblewrap_problem()
+    if problem is None:
+        return True
+    if mode == "auto" and trusted:
+        print(f"{problem} The offline agent runs without isolation.", file=sys.stderr)
+        return False
+    raise UnstuckError(f"{problem} To run this code with no isolation, use `--sandbox none`.")
+
+
+def bubblewrap_problem() -> str | None:
+    """Why bubblewrap cannot be used here and what to do, or None if it can."""
+    if not shutil.which("bwrap"):
+        return (
+            "bubblewrap is not installed: on Linux, install it with apt, dnf or conda; "
+            "on macOS, use a Linux virtual machine."
+        )
+    with tempfile.TemporaryDirectory() as folder:
+        trial = Sandbox().run("true", Path(folder), seconds=60)
+    if trial.exit_code == 0:
+        return None
+    return (
+        f"bubblewrap may not run here ({' '.join(trial.output.split())}): "
+        "allow it user namespaces, as docs/sandbox.md describes."
+    )
+
+
+def _bwrap() -> str:
+    return shutil.which("bwrap") or "bwrap"
+
+
+@functools.cache
+def _can_size_tmpfs() -> bool:
+    """Ubuntu 22.04 ships a bubblewrap from before `--size`."""
+    return b"--size" in subprocess.run([_bwrap(), "--help"], capture_output=True).stdout
+
+
+def _environment(home: str) -> dict[str, str]:
+    return {
+        "PATH": f"{Path(sys.executable).parent}:/usr/local/bin:/usr/bin:/bin",
+        "HOME": home,
+        "TMPDIR": home,
+        "LANG": "C.UTF-8",
+        "PYTHONDONTWRITEBYTECODE": "1",
+        "PYTHONHASHSEED": "0",
+        # Each command has one core; a thread for every core would use up the address space.
+        "OMP_NUM_THREADS": "1",
+    }
+
+
+@functools.cache
+def _host_mounts(hidden: tuple[Path, ...]) -> list[str]:
+    """The system and this Python, read-only, less any private folder that lies inside them."""
+    visible = {Path(p) for p in (*SYSTEM, *SYSTEM_SETTINGS, sys.prefix, sys.base_prefix)}
+    visible = {path for path in visible | set(_interpreter_homes()) if path.exists()}
+    # Containers often keep the project, and its .env, under /usr/src.
+    private = [path.resolve() for path in (PACKAGE, Path("/usr/src"), *hidden) if path.exists()]
+    masks = {
+        folder / path.relative_to(folder.resolve())
+        for path in private
+        for folder in visible
+        if path.is_relative_to(folder.resolve())
+    }
+    argv = []
+    for path in sorted(visible | masks):  # a folder before what lies in it
+        argv += ["--tmpfs", str(path)] if path in masks else ["--ro-bind", str(path), str(path)]
+    return argv + [word for path in sorted(masks) for word in ("--remount-ro", str(path))]
+
+
+def _interpreter_homes() -> Iterator[Path]:
+    """A virtual environment may reach its Python through a chain of links."""
+    path = Path(sys.executable)
+    while path.is_symlink():
+        path = Path(os.path.normpath(path.parent / path.readlink()))
+        if path.parent.parent.resolve() == Path(sys.base_prefix).resolve():
+            yield path.parent.parent
+        elif not path.is_relative_to(sys.prefix) and not path.is_relative_to("/usr"):
+            yield path

@@ -1,0 +1,106 @@
+"""What things cost: token buckets, prices, running totals and budgets."""
+
+from dataclasses import astuple, dataclass
+from typing import Literal
+
+from pydantic import PositiveFloat, PositiveInt
+
+from unstuck.errors import UnstuckError
+from unstuck.settings import Settings
+
+Unit = Literal["credits", "dollars", "tokens", "steps"]
+CREDITS_PER_DOLLAR = 100
+
+
+@dataclass(frozen=True)
+class Usage:
+    """The tokens of one call, in four buckets that never overlap."""
+
+    input: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    output: int = 0
+
+    @property
+    def prompt(self) -> int:
+        return self.input + self.cache_read + self.cache_write
+
+    @property
+    def total(self) -> int:
+        return self.prompt + self.output
+
+
+@dataclass(frozen=True)
+class Price:
+    """US dollars per million tokens."""
+
+    input: float
+    output: float
+    cache_read: float
+    cache_write: float
+
+    def dollars(self, usage: Usage) -> float:
+        return (
+            usage.input * self.input
+            + usage.output * self.output
+            + usage.cache_read * self.cache_read
+            + usage.cache_write * self.cache_write
+        ) / 1e6
+
+    @property
+    def dearest(self) -> float:
+        return max(astuple(self))  # type: ignore[no-any-return]
+
+
+@dataclass(frozen=True)
+class Spend:
+    """A running total. `dollars` is None once it includes a call with no price."""
+
+    steps: int = 0
+    tokens: int = 0
+    dollars: float | None = 0.0
+    seconds: float = 0.0
+
+    def __add__(self, other: "Spend") -> "Spend":
+        dollars = None
+        if self.dollars is not None and other.dollars is not None:
+            # Rounded, so that ten calls of a cent reach a budget of ten cents.
+            dollars = round(self.dollars + other.dollars, 12)
+        return Spend(
+            self.steps + other.steps,
+            self.tokens + other.tokens,
+            dollars,
+            self.seconds + other.seconds,
+        )
+
+    @property
+    def credits(self) -> float | None:
+        return None if self.dollars is None else round(self.dollars * CREDITS_PER_DOLLAR, 10)
+
+    def cost(self, unit: Unit) -> float:
+        amount: float | None = getattr(self, unit)
+        if amount is None:
+            raise UnstuckError(
+                f"A run has calls with no price, so it cannot be counted in {unit}. "
+                "Use tokens or steps as the unit."
+            )
+        return amount
+
+
+class Budget(Settings):
+    """When a leg stops. The agent is never told it, so any prefix is a valid shorter run."""
+
+    amount: PositiveFloat
+    unit: Unit = "steps"
+    max_steps: PositiveInt | None = None
+    max_seconds: PositiveFloat | None = None
+
+    def reached(self, spend: Spend) -> str | None:
+        """The name of the limit that `spend` has reached, if any."""
+        if spend.cost(self.unit) >= self.amount:
+            return "budget"
+        if self.max_steps and spend.steps >= self.max_steps:
+            return "step limit"
+        if self.max_seconds and spend.seconds >= self.max_seconds:
+            return "time limit"
+        return None

@@ -1,0 +1,75 @@
+"""Ledgers as the tidy table that analysis reads. docs/ledger.md lists its columns."""
+
+from collections.abc import Iterable, Iterator
+
+import pandas as pd
+
+from unstuck.engine.events import Json
+from unstuck.engine.spend import Budget, Spend, Unit
+from unstuck.engine.trace import Trace
+
+COLUMNS = [
+    *("task", "system", "run", "cost", "score", "status", "direction", "unit"),
+    *("seed", "policy", "parent", "prefix_cost", "steps", "tokens", "credits"),
+    *("confidence", "note"),
+]
+NUMBERS = ["cost", "score", "prefix_cost", "credits", "confidence"]
+
+
+def tidy_table(
+    traces: Iterable[Trace], budget: Budget | None = None, unit: Unit | None = None
+) -> pd.DataFrame:
+    """A row for each submission, compaction and run's end.
+
+    With a `budget`, work finished beyond it is left out, as a matched comparison needs. The unit is
+    the budget's, or `unit`, or else the one in which each leg was last driven.
+    """
+    rows = []
+    for trace in traces:
+        driven_in = trace.drive.budget.unit if trace.drive else "steps"
+        limit = budget.amount if budget else float("inf")
+        for row in _rows(trace, budget.unit if budget else unit or driven_in):
+            if row["status"] == "end":
+                rows.append(row | {"cost": min(row["cost"], limit)})
+            elif row["cost"] <= limit:
+                rows.append(row)
+    return pd.DataFrame(rows, columns=COLUMNS).astype(dict.fromkeys(NUMBERS, float))
+
+
+def _rows(trace: Trace, unit: Unit) -> Iterator[Json]:
+    start, origin = trace.start, trace.start.origin
+    constant = {
+        "task": start.task,
+        "system": start.system,
+        "run": start.run,
+        "direction": "minimize" if start.minimize else "maximize",
+        "unit": unit,
+        "seed": start.seed,
+        "policy": origin.policy if origin else None,
+        "parent": origin.parent if origin else None,
+        "prefix_cost": trace.prefix.cost(unit),
+    }
+
+    def row(spend: Spend, status: str, **more: object) -> Json:
+        totals = {"steps": spend.steps, "tokens": spend.tokens, "credits": spend.credits}
+        return constant | totals | {"cost": spend.cost(unit), "status": status} | more
+
+    rows = [row(spend, "compaction") for spend in trace.compactions]
+    for attempt in trace.attempts:
+        made = attempt.submission
+        details = {"score": attempt.score, "note": made.note, "confidence": made.confidence}
+        rows.append(row(attempt.spend, made.grade.status, **details))
+    yield from sorted(rows, key=lambda row: (row["steps"], row["tokens"]))
+    yield row(trace.spend, "end")
+
+
+def to_csv(table: pd.DataFrame) -> str:
+    """CSV in which no text can become a spreadsheet formula."""
+    safe = table.copy()
+    for column in safe.select_dtypes(exclude="number"):
+        safe[column] = safe[column].map(_defused, na_action="ignore")
+    return str(safe.to_csv(index=False, lineterminator="\r\n"))
+
+
+def _defused(text: str) -> str:
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

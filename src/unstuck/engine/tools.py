@@ -1,0 +1,108 @@
+"""The tools that every agent has. A call that cannot be run gets a reply that says why."""
+
+import json
+from dataclasses import dataclass
+
+from pydantic import BaseModel, Field, ValidationError
+
+from unstuck.engine.events import Json, Submission, ToolCall, ToolResult
+from unstuck.engine.interfaces import Task
+from unstuck.engine.process import KEPT_BYTES
+from unstuck.engine.sandbox import Sandbox
+from unstuck.engine.snapshots import WorkspaceTooLarge
+from unstuck.engine.workspace import Workspace
+
+MAX_CALLS = 16  # in one reply; it bounds how fast a conversation, and so a call's price, can grow
+MAX_STEP_BYTES = MAX_CALLS * (2 * KEPT_BYTES + 200)
+
+
+def tool_specs(command_seconds: float) -> list[Json]:
+    """The tools as a model sees them. Their wording is part of a leg's identity."""
+    bash = (
+        "Run a command in a new bash shell in your workspace, with no network. Only files in the "
+        "workspace last: background jobs end with the command, and /tmp is emptied. The command is "
+        f"killed after {command_seconds:g} seconds. Long output is cut to its start and end."
+    )
+    submit = "Grade the workspace as it is now, and get its score. Your best submission counts."
+    note = {"type": "string", "description": "What you tried and found, in a sentence or two."}
+    confidence = {"type": "number", "description": "From 0 to 1: how sure you are of a gain."}
+    return [
+        _spec("bash", bash, {"command": {"type": "string"}}, required=["command"]),
+        _spec("submit", submit, {"note": note, "confidence": confidence}, required=[]),
+    ]
+
+
+def _spec(name: str, description: str, properties: Json, required: list[str]) -> Json:
+    parameters = {"type": "object", "properties": properties, "required": required}
+    return {"name": name, "description": description, "parameters": parameters}
+
+
+def tool_call(name: str, **arguments: object) -> ToolCall:
+    """A call as an offline agent makes it."""
+    return ToolCall(id=name, name=name, arguments=json.dumps(arguments))
+
+
+class _Bash(BaseModel):
+    command: str = Field(pattern=r"^[^\x00]*$")
+
+
+class _Submit(BaseModel):
+    note: str | None = None
+    confidence: float | None = Field(default=None, allow_inf_nan=False)
+
+
+@dataclass
+class Toolbox:
+    task: Task
+    workspace: Workspace
+    sandbox: Sandbox
+    command_seconds: float
+
+    def run_all(self, calls: tuple[ToolCall, ...], tree: str) -> tuple[list[ToolResult], str]:
+        """Run one reply's calls on `tree`. Returns their results and the tree after them."""
+        results = []
+        for call in calls[:MAX_CALLS]:
+            result = self._run(call)
+            try:
+                tree = self.workspace.snapshot()
+            except WorkspaceTooLarge as error:
+                self.workspace.restore(tree)
+                undone = f"{result.output}\n{error} This command's changes were undone."
+                result = ToolResult(id=call.id, output=undone)
+            results.append(result)
+        refusal = f"Not run: make at most {MAX_CALLS} tool calls in one reply."
+        return results + [ToolResult(id=c.id, output=refusal) for c in calls[MAX_CALLS:]], tree
+
+    def _run(self, call: ToolCall) -> ToolResult:
+        arguments = call.arguments.strip() or "{}"
+        try:
+            if call.name == "bash":
+                return self._bash(call.id, _Bash.model_validate_json(arguments))
+            if call.name == "submit":
+                return self._submit(call.id, _Submit.model_validate_json(arguments))
+        except ValidationError as error:
+            problem = error.errors()[0]
+            where = ".".join(map(str, problem["loc"])) or "arguments"
+            output = f"Not run. Bad {where}: {problem['msg']}. You sent: {arguments[:200]}"
+            return ToolResult(id=call.id, output=output)
+        output = f"There is no tool named {call.name[:80]!r}. The tools are bash and submit."
+        return ToolResult(id=call.id, output=output)
+
+    def _bash(self, call_id: str, arguments: _Bash) -> ToolResult:
+        done = self.sandbox.run(
+            arguments.command, self.workspace.folder, self.command_seconds, self.task.shared
+        )
+        if done.exit_code is None:
+            ending = f"[killed: timed out after {self.command_seconds:g} seconds]"
+        else:
+            ending = f"[exit code {done.exit_code}]"
+        return ToolResult(id=call_id, output=f"{done.output.rstrip()}\n{ending}".lstrip("\n"))
+
+    def _submit(self, call_id: str, arguments: _Submit) -> ToolResult:
+        tree = self.workspace.snapshot()
+        grade = self.workspace.grade(tree, self.task, self.sandbox)
+        submission = Submission(
+            grade=grade, tree=tree, note=arguments.note or "", confidence=arguments.confidence
+        )
+        output = f"{grade.status}: {grade.feedback}"[: 2 * KEPT_BYTES]
+        return ToolResult(id=call_id, output=output, submission=submission)

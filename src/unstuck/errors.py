@@ -1,0 +1,11 @@
+"""The error that a user can act on. The command line prints it as one line, with no traceback."""
+
+from collections.abc import Iterable
+
+
+class UnstuckError(Exception):
+    """Bad input, or a condition outside the program. The message says what to do."""
+
+
+def unknown(kind: str, name: object, choices: Iterable[str]) -> UnstuckError:
+    return UnstuckError(f"Unknown {kind} {name!r}. Choose from: {', '.join(choices)}.")

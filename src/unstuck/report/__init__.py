@@ -1,0 +1,1 @@
+"""Figures, findings in words, and the HTML pages that hold them."""

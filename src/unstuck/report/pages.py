@@ -1,0 +1,56 @@
+"""An executed notebook as one self-contained page, and the index of all such pages."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader
+from markupsafe import Markup
+from nbconvert.filters import markdown2html_mistune
+
+from unstuck.report.blocks import SUMMARY_TYPE
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("unstuck.report"), autoescape=True, trim_blocks=True, lstrip_blocks=True
+)
+_TEMPLATES.filters["markdown"] = lambda text: Markup(markdown2html_mistune(text))
+
+
+def render_report(notebook: Any) -> str:
+    """Prose and results, with the code folded away. Progress bars and warnings are left out."""
+    return _TEMPLATES.get_template("report.html.j2").render(
+        title=_title(notebook), cells=notebook.cells
+    )
+
+
+def summary_of(notebook: Any) -> dict[str, str]:
+    """The title, and what the notebook's blocks offer to the index."""
+    summary = {"title": _title(notebook)}
+    for cell in notebook.cells:
+        for output in cell.get("outputs", []):
+            summary |= output.get("data", {}).get(SUMMARY_TYPE, {})
+    return summary
+
+
+def write_index(reports: Path) -> Path:
+    entries = [
+        json.loads(stamp.read_text("utf-8"))
+        | {"link": f"{stamp.parent.name}/{stamp.stem}.html", "label": stamp.parent.name}
+        for stamp in sorted(reports.glob("*/*.json"))
+        if stamp.with_suffix(".html").exists()
+    ]
+    page = _TEMPLATES.get_template("index.html.j2").render(title="unstuck reports", entries=entries)
+    index = reports / "index.html"
+    if not index.exists() or index.read_text("utf-8") != page:
+        index.write_text(page, "utf-8")
+    return index
+
+
+def _title(notebook: Any) -> str:
+    lines = (
+        line
+        for cell in notebook.cells
+        if cell.cell_type == "markdown"
+        for line in cell.source.splitlines()
+    )
+    return next((str(line[2:]) for line in lines if line.startswith("# ")), "Report")

@@ -1,0 +1,51 @@
+"""Numbers and names as a reader wants them."""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+
+from unstuck.analysis import Estimate
+
+TOO_FEW = "too few runs to tell"
+
+
+def number(value: float, digits: int = 3) -> str:
+    """At least `digits` significant figures, and every figure of a whole number."""
+    if not math.isfinite(value):
+        return "none" if math.isnan(value) else "unbounded"
+    if value % 1 == 0 or abs(value) >= 10 ** (digits - 1):
+        return f"{value:,.0f}"
+    return f"{value:.{digits}g}"
+
+
+def score(value: float) -> str:
+    return number(value, 3 if abs(value) >= 100 else 4)
+
+
+def percent(value: float) -> str:
+    return f"{value:.1%}" if abs(value) < 0.095 else f"{value:.0%}"
+
+
+def decimal(value: float) -> str:
+    return f"{value:.2f}" if math.isfinite(value) else number(value)
+
+
+def p_value(value: float) -> str:
+    return f"{value:.2g}"
+
+
+def with_interval(estimate: Estimate, form: Callable[[float], str] = score, unit: str = "") -> str:
+    value = f"{form(estimate.value)} {unit}".strip()
+    if not estimate.has_interval:
+        return f"{value} (too few runs for an interval)"
+    return f"{value} (95% interval {form(estimate.low)} to {form(estimate.high)})"
+
+
+def count(n: int, noun: str, plural: str = "") -> str:
+    return f"{n:,} {noun if n == 1 else plural or noun + 's'}"
+
+
+def short_names(runs: Sequence[str]) -> list[str]:
+    """Run names without their digests, where that leaves them distinct."""
+    short = [re.sub(r"-[0-9a-f]{12}$", "", run) for run in runs]
+    return short if len(set(short)) == len(short) else list(runs)

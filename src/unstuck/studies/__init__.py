@@ -1,0 +1,5 @@
+"""What notebooks call, and what runs notebooks."""
+
+from unstuck.studies.setup import Setup
+
+__all__ = ["Setup"]

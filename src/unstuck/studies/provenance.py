@@ -1,0 +1,96 @@
+"""Who made a report's data, and how to make it again."""
+
+import platform
+import subprocess
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+
+from unstuck.bundled import PACKAGE
+from unstuck.engine import Trace
+from unstuck.engine.events import Call, Drive
+from unstuck.engine.spend import Spend
+from unstuck.report.blocks import Block, paragraph, table
+from unstuck.report.words import count, number
+from unstuck.studies.setup import Setup
+
+LIBRARIES = ("unstuck", "numpy", "scipy", "pandas", "numba", "litellm")
+PATHS = {"store", "data"}  # reports get published, and a path says where its author keeps things
+
+
+def banner(setup: Setup) -> Block:
+    """Names the agent, at the top of every report."""
+    if setup.data:
+        agent, caveat = f"Runs from {Path(setup.data).name}.", "No agent was run for this report."
+    else:
+        names = ", ".join(dict.fromkeys(agent.name for agent in setup.agents))
+        kind = "Offline search agent" if setup.offline else "Language model"
+        agent = f"{kind}: {names}, on {setup.info.name}."
+        caveat = (
+            "It is a search procedure, not a language model, and its results say nothing about "
+            "how language models behave."
+        ) * setup.offline
+    return Block(paragraph(agent, caveat, kind="banner").html, {"agent": agent})
+
+
+def provenance(setup: Setup, traces: Sequence[Trace], analysis_seed: int) -> Block:
+    chosen = setup.model_dump(exclude_defaults=True, exclude=PATHS)
+    rows = [("Parameters", _pairs(chosen) or "the defaults")]
+    if traces:
+        rows += _about_runs(setup, traces)
+    rows += [
+        ("Resampling seed", str(analysis_seed)),
+        ("Commit", _commit()),
+        ("Versions", ", ".join([f"Python {platform.python_version()}", *map(_version, LIBRARIES)])),
+        ("Written", f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"),
+    ]
+    return table([], rows)
+
+
+def _about_runs(setup: Setup, traces: Sequence[Trace]) -> list[tuple[str, str]]:
+    budget = setup.run_budget
+    events = [event for trace in traces for event in trace.events]
+    systems = {trace.start.system: trace.start.settings["agent"] for trace in traces}
+    seeds = sorted({trace.start.seed for trace in traces})
+    isolated = all(event.isolated for event in events if isinstance(event, Drive))
+    return [
+        ("Task", _pairs(setup.problem.identity)),
+        *(
+            (name, _pairs(settings, omit=("prompts", "source")))
+            for name, settings in systems.items()
+        ),
+        ("Seeds", f"{seeds[0]} to {seeds[-1]}"),
+        ("Budget", f"{number(budget.amount)} {budget.unit} a seed, in the {setup.profile} profile"),
+        ("Spend", _spend(traces, [event for event in events if isinstance(event, Call)])),
+        ("Sandbox", "bubblewrap" if isolated else "none, for some or all runs"),
+    ]
+
+
+def _spend(traces: Sequence[Trace], calls: Sequence[Call]) -> str:
+    total = sum((trace.spend for trace in traces), Spend())
+    if not total.tokens:
+        return f"{count(total.steps, 'step')}, and no money"
+    money = "no known price" if total.dollars is None else f"${total.dollars:,.2f}"
+    estimated = sum(call.bill.estimated for call in calls if call.bill)
+    guess = f"; usage was estimated for {count(estimated, 'call')}" if estimated else ""
+    return f"{money}: {count(total.tokens, 'token')} in {count(len(calls), 'call')}{guess}"
+
+
+def _pairs(settings: dict[str, object], omit: Sequence[str] = ()) -> str:
+    return ", ".join(f"{name} = {value}" for name, value in settings.items() if name not in omit)
+
+
+def _version(library: str) -> str:
+    return f"{library} {version(library)}"
+
+
+def _commit() -> str:
+    checkout = PACKAGE.parents[1]
+    if not (checkout / ".git").exists():
+        return "not a git checkout"
+    command = ["git", "describe", "--always", "--abbrev=12", "--dirty=, with uncommitted changes"]
+    return (
+        subprocess.run(command, cwd=checkout, capture_output=True, text=True).stdout.strip()
+        or "none"
+    )

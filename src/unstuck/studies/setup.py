@@ -1,0 +1,135 @@
+"""A notebook's parameters, resolved into a task, agents, a budget and a lab."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import pandas as pd
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+
+from unstuck import catalog
+from unstuck.engine import Agent, Budget, Lab, Sandbox, Task, TaskInfo, Trace
+from unstuck.engine.events import Json
+from unstuck.engine.sandbox import needs_isolation
+from unstuck.engine.spend import Unit
+from unstuck.engine.table import tidy_table
+from unstuck.errors import UnstuckError
+from unstuck.protocols import run_fleet
+from unstuck.settings import Settings
+
+DEFAULT_STORE = "data/store"
+
+
+def project_root() -> Path:
+    """Jupyter starts a notebook in its own folder, and `make` starts it one above."""
+    here = Path.cwd()
+    return here.parent if here.name == "notebooks" else here
+
+
+class Setup(Settings):
+    """The parameters that studies share. docs/studies.md describes each."""
+
+    task: str = "kernel"
+    model: str | list[str] | None = None
+    profile: str = "quick"
+    data: str | None = None
+    minimize: bool | None = None
+    max_spend: NonNegativeFloat | None = None
+    dry_run: bool = False
+    api_base: str | None = None
+    price: str | None = None
+    seeds: PositiveInt | None = None
+    budget: PositiveFloat | None = None
+    unit: Unit | None = None
+    max_steps: PositiveInt | None = None
+    max_hours: PositiveFloat | None = None
+    task_settings: Json = {}
+    agent_settings: Json = {}
+    systems: list[Json] = []
+    sandbox: str = "auto"
+    sandbox_settings: Json = {}
+    workers: PositiveInt | None = None
+    store: str = DEFAULT_STORE
+
+    @classmethod
+    def from_notebook(cls, variables: Mapping[str, Any]) -> Self:
+        return cls(**{name: variables[name] for name in cls.model_fields if name in variables})
+
+    @cached_property
+    def size(self) -> catalog.Profile:
+        return catalog.find_profile(self.task, self.profile)
+
+    @cached_property
+    def problem(self) -> Task:
+        return catalog.make_task(self.task, self.size.task_settings | self.task_settings)
+
+    @property
+    def info(self) -> TaskInfo:
+        if self.data:
+            return TaskInfo(Path(self.data).name, "score", minimize=bool(self.minimize))
+        return self.problem.info
+
+    @property
+    def models(self) -> list[str]:
+        names = self.model.split(",") if isinstance(self.model, str) else self.model or []
+        return [name.strip() for name in names]
+
+    @cached_property
+    def agents(self) -> list[Agent]:
+        """Each model, with each of the variations under `systems`."""
+        common = self.model_dump(include={"api_base", "price"}, exclude_none=True)
+        return [
+            catalog.make_agent(self.task, common | self.agent_settings | named | system)
+            for named in [{"model": name} for name in self.models] or [{}]
+            for system in self.systems or [{}]
+        ]
+
+    @property
+    def offline(self) -> bool:
+        return all(agent.offline for agent in self.agents)
+
+    @property
+    def seed_count(self) -> int:
+        return self.seeds or self.size.seeds
+
+    @cached_property
+    def run_budget(self) -> Budget:
+        unit = self.unit or ("steps" if self.offline else "credits")
+        amount = self.budget or {"steps": self.size.steps, "credits": self.size.credits}.get(unit)
+        if amount is None:
+            raise UnstuckError(f"A profile has no budget in {unit}, so give one.")
+        seconds = self.max_hours and self.max_hours * 3600
+        return Budget(amount=amount, unit=unit, max_steps=self.max_steps, max_seconds=seconds)
+
+    def open_lab(self, needs_cap: bool = True) -> Lab:
+        limits = SandboxSettings(**self.sandbox_settings).model_dump(exclude_none=True)
+        return Lab(
+            project_root() / Path(self.store).expanduser(),
+            Sandbox(isolated=needs_isolation(self.sandbox, trusted=self.offline), **limits),
+            max_spend=self.max_spend,
+            needs_cap=needs_cap,
+            dry_run=self.dry_run,
+            workers=self.workers,
+        )
+
+    @cached_property
+    def lab(self) -> Lab:
+        return self.open_lab()
+
+    def run_fleet(self) -> list[Trace]:
+        """Run whatever part of the fleet the store lacks. With `data`, nothing runs."""
+        if self.data:
+            return []
+        return run_fleet(self.lab, self.problem, self.agents, self.seed_count, self.run_budget)
+
+    def table(self, traces: list[Trace]) -> pd.DataFrame:
+        if self.data:
+            return pd.read_csv(project_root() / self.data)
+        return tidy_table(traces, self.run_budget)
+
+
+class SandboxSettings(Settings):
+    memory_gb: PositiveFloat | None = None
+    file_gb: PositiveFloat | None = None
+    cores: PositiveInt | None = None

@@ -1,0 +1,1 @@
+"""Scored tasks. Each has a starter workspace, an instruction and a grader."""

@@ -1,0 +1,7 @@
+"""Optimise a tree-walking hash kernel for a simulated wide-issue machine. See docs/kernel.md."""
+
+from unstuck.tasks.kernel.machine.isa import KernelFault
+from unstuck.tasks.kernel.machine.simulator import simulate
+from unstuck.tasks.kernel.task import KernelTask
+
+__all__ = ["KernelFault", "KernelTask", "simulate"]

@@ -1,0 +1,112 @@
+"""The kernel task: its starter workspace and its grader."""
+
+import secrets
+import shlex
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from jinja2 import Template
+from pydantic import Field
+
+from unstuck.engine import Grade, Sandbox, TaskInfo
+from unstuck.engine.events import Json
+from unstuck.engine.identity import shipped_files
+from unstuck.settings import Settings
+from unstuck.tasks.kernel.machine.isa import MAX_WORDS, KernelFault
+from unstuck.tasks.kernel.machine.simulator import Program, load
+from unstuck.tasks.kernel.workload import draw_case
+
+HERE = Path(__file__).resolve().parent
+GRADER_REVISION = 1  # raise it when any submission's grade could change
+INPUTS = 16
+FULL_SIZE = (10, 16, 256)
+PUBLISHED_LINES = {"best open-source human": 1157, "best agent run": 1068, "best human": 950}
+
+
+class KernelTask(Settings):
+    height: int = Field(default=10, ge=1, le=20)
+    rounds: int = Field(default=16, ge=1, le=1024)
+    walkers: int = Field(default=256, ge=1, le=1024)
+    check_nodes: bool = False
+    build_seconds: float = Field(default=120, gt=0)
+
+    @property
+    def nodes(self) -> int:
+        return (2 << self.height) - 1
+
+    @property
+    def info(self) -> TaskInfo:
+        size = (self.height, self.rounds, self.walkers)
+        name = "kernel" if size == FULL_SIZE else "kernel-h{}-r{}-w{}".format(*size)
+        return TaskInfo(
+            name=f"{name}-nodes" if self.check_nodes else name,
+            score_name="cycles",
+            minimize=True,
+            geometric=True,
+            margin=0.01,
+            references=PUBLISHED_LINES if size == FULL_SIZE and not self.check_nodes else {},
+        )
+
+    @property
+    def identity(self) -> Json:
+        return {"name": "kernel", "revision": GRADER_REVISION} | self.model_dump()
+
+    @property
+    def instruction(self) -> str:
+        template: Template = Template((HERE / "instruction.md.j2").read_text("utf-8"))
+        return template.render(task=self)
+
+    @property
+    def shared(self) -> Sequence[Path]:
+        return [HERE / "machine"]
+
+    def write_starter(self, folder: Path) -> None:
+        for name, text in shipped_files(HERE / "starter").items():
+            (folder / name).write_text(text, encoding="utf-8")
+        size = self.model_dump_json(exclude={"build_seconds"})
+        (folder / "size.json").write_text(size + "\n", encoding="utf-8")
+
+    def grade(self, folder: Path, sandbox: Sandbox) -> Grade:
+        try:
+            cycles = self.check(self._build(folder, sandbox))
+        except KernelFault as fault:
+            return Grade(status="rejected", feedback=str(fault))
+        return Grade(status="ok", score=cycles, feedback=f"{cycles} cycles")
+
+    def check(self, program: Program) -> int:
+        """The worst cycle count over inputs that did not exist while the solution's code ran."""
+        rng = np.random.default_rng()
+        worst = 0
+        for _ in range(INPUTS):
+            case = draw_case(rng, self.nodes, self.walkers, self.rounds)
+            outcome = program.run(case.memory)
+            for name in ("values", "nodes") if self.check_nodes else ("values",):
+                address, expected = case.expected[name]
+                found = outcome.memory[address : address + len(expected)]
+                if wrong := np.flatnonzero(expected != found).tolist():
+                    raise KernelFault(
+                        f"wrong answer: {name}[{wrong[0]}] is {found[wrong[0]]}, "
+                        f"and should be {expected[wrong[0]]}"
+                    )
+            worst = max(worst, outcome.cycles)
+        return worst
+
+    def _build(self, folder: Path, sandbox: Sandbox) -> Program:
+        output = folder / f".program-{secrets.token_hex(8)}"
+        script = sandbox.seen_as(HERE / "machine" / "export.py")
+        sizes = (self.height, self.nodes, self.walkers, self.rounds)
+        command = shlex.join(map(str, [sys.executable, script, output.name, *sizes]))
+        done = sandbox.run(command, folder, self.build_seconds, self.shared)
+        if done.exit_code is None:
+            raise KernelFault(f"the build took more than {self.build_seconds:g} seconds")
+        if done.exit_code:
+            raise KernelFault(f"the build failed:\n{done.output[-2000:].strip()}")
+        folder.chmod(0o700)
+        if output.is_symlink() or not output.is_file():
+            raise KernelFault("the build ended without giving a program")
+        if output.stat().st_size > 8 * MAX_WORDS:
+            raise KernelFault("the program is too large")
+        output.chmod(0o600)
+        return load(np.fromfile(output, np.int64))
