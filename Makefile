@@ -69,7 +69,8 @@ ifeq ($(ENV),.venv)
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("unstuck needs Python 3.11 or newer: make PYTHON=python3.12")'
 	test -x $(BIN)/python || $(PYTHON) -m venv $(ENV)
 	$(BIN)/python -m pip install --quiet $(UV)
-	$(BIN)/uv pip install --quiet --python $(BIN)/python -r requirements.lock --editable .
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python \
+		-r requirements.lock --editable .
 else
 	$(BIN)/python -m pip install --quiet --no-deps --editable .
 endif

@@ -13,7 +13,7 @@ dependencies:
   - jupyterlab>=4.2
   - litellm>=1.82.6
   - matplotlib-base>=3.9
-  - nbconvert-core>=7.16
+  - mistune>=3.0
   - numba>=0.60
   - numpy>=2.0
   - pandas>=2.2

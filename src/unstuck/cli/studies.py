@@ -77,21 +77,18 @@ def study(names: tuple[str, ...], params: Path | None, **flags: Any) -> None:
 def run(store: Path, **flags: Any) -> None:
     """Run a fleet on TASK, or extend it. What the store has is not paid for again."""
     from unstuck.engine.lab import DryRun
-    from unstuck.protocols import run_fleet
-    from unstuck.studies import Setup
+    from unstuck.studies.setup import CommandLineSetup
 
     agent = options.given(**{name: flags.pop(name) for name in AGENT_OPTIONS})
     limits = options.given(**{name: flags.pop(name) for name in SANDBOX_OPTIONS})
-    setup = Setup(
-        profile="paper",  # the task at full size
+    setup = CommandLineSetup(
         agent_settings=agent,
         sandbox_settings=limits,
         store=str(store.absolute()),
         **options.given(**flags),
     )
-    lab = setup.open_lab(needs_cap=False)
     try:
-        traces = run_fleet(lab, setup.problem, setup.agents, setup.seed_count, setup.run_budget)
+        traces = setup.run_fleet()
     except DryRun as stop:
         click.echo(stop)
     else:

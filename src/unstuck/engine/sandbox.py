@@ -116,6 +116,7 @@ def bubblewrap_problem() -> str | None:
     )
 
 
+@functools.cache
 def _bwrap() -> str:
     return shutil.which("bwrap") or "bwrap"
 
@@ -126,6 +127,7 @@ def _can_size_tmpfs() -> bool:
     return b"--size" in subprocess.run([_bwrap(), "--help"], capture_output=True).stdout
 
 
+@functools.lru_cache(maxsize=1)
 def _environment(home: str) -> dict[str, str]:
     return {
         "PATH": f"{Path(sys.executable).parent}:/usr/local/bin:/usr/bin:/bin",

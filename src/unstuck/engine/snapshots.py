@@ -9,10 +9,10 @@ import hashlib
 import io
 import json
 import os
+import secrets
 import shutil
 import stat
 import subprocess
-import tempfile
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -87,19 +87,22 @@ class Snapshots:
         return name
 
     def _put(self, file: io.BufferedIOBase) -> str:
-        name = hashlib.file_digest(file, "sha256").hexdigest()
+        hasher = hashlib.sha256()
+        while chunk := file.read(2**16):
+            hasher.update(chunk)
+        name = hasher.hexdigest()
         path = self._path(name)
         if not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
             file.seek(0)
-            with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as partial:
-                shutil.copyfileobj(file, partial)
-            Path(partial.name).chmod(0o444)
-            Path(partial.name).replace(path)
+            partial = path.with_name(f"partial-{secrets.token_hex(8)}")
+            with partial.open("wb") as copy:
+                shutil.copyfileobj(file, copy)
+            partial.replace(path)
         return name
 
     def _path(self, name: str) -> Path:
-        return self.root / name[:2] / name[2:]
+        return self.root / f"{name[:2]}/{name[2:]}"
 
     def _stored(self, name: str) -> Path:
         path = self._path(name)
@@ -125,7 +128,7 @@ def _scan(folder: Path, tally: _Tally, depth: int) -> list[_Node]:
     """List a folder without reading any file, so that one past a limit is refused quickly."""
     _allow(folder, folder.lstat(), stat.S_IRUSR | stat.S_IXUSR)
     nodes = []
-    for path in sorted(folder.iterdir()):
+    for path in sorted(folder.iterdir(), key=lambda path: path.name):
         if depth >= MAX_DEPTH or len(os.fsencode(path)) > MAX_PATH_BYTES:
             raise WorkspaceTooLarge("The workspace's folders are nested too deeply.")
         info = path.lstat()
@@ -144,7 +147,7 @@ def _scan(folder: Path, tally: _Tally, depth: int) -> list[_Node]:
 def _allow(path: Path, info: os.stat_result, bits: int) -> None:
     """Give the owner back rights that a command took away."""
     if info.st_mode & bits != bits:
-        path.chmod(info.st_mode | bits)
+        path.chmod(info.st_mode | bits | stat.S_IWUSR)
 
 
 def remove_tree(folder: Path) -> None:

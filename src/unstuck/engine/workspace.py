@@ -14,16 +14,13 @@ class Workspace:
     def __init__(self, scratch: Path, snapshots: Snapshots, tree: str) -> None:
         self._scratch = scratch
         self._snapshots = snapshots
+        self.folder = scratch / "workspace"
         self._known: dict[tuple[int, ...], str] = {}
         self.restore(tree)
 
-    @property
-    def folder(self) -> Path:
-        folder = self._scratch / "workspace"
-        folder.mkdir(parents=True, exist_ok=True)  # an unisolated command can delete it
-        return folder
-
     def snapshot(self) -> str:
+        if not self.folder.exists():  # an unisolated command can delete it
+            self.folder.mkdir(parents=True)
         return self._snapshots.save(self.folder, self._known)
 
     def restore(self, tree: str) -> None:

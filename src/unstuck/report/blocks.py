@@ -4,9 +4,12 @@ import base64
 import io
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from markupsafe import Markup
-from matplotlib.figure import Figure
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 SUMMARY_TYPE = "application/vnd.unstuck.summary+json"
 
@@ -53,7 +56,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Block:
     return Block(template.format(head, body))
 
 
-def figure(drawn: Figure, alt: str, caption: str) -> Block:
+def figure(drawn: "Figure", alt: str, caption: str) -> Block:
     png = io.BytesIO()
     drawn.savefig(png, format="png", dpi=130, metadata={"Software": None})
     template = Markup(

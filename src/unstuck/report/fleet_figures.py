@@ -46,7 +46,7 @@ def trajectories(summary: FleetSummary, info: TaskInfo) -> Block:
         linear.set_title("The long tail, close up")
         log.set_title("The whole climb" if not fleet.minimize else "The whole descent")
         if (entries := log.get_legend_handles_labels())[0]:
-            drawn.legend(*entries, loc="outside lower center", ncols=4 if info.references else 8)
+            drawn.legend(*entries, loc="outside lower center", ncols=5)
         caption = [
             "Dots are submissions, and lines are each run's best so far.",
             "Ticks along the bottom are failed submissions.",
@@ -174,6 +174,8 @@ def waits(summary: FleetSummary, info: TaskInfo) -> Block:
 
 def systems(summaries: list[FleetSummary], result: Comparison, info: TaskInfo) -> Block:
     first = summaries[0].fleet
+    if all(summary.curve.empty for summary in summaries):
+        return NOTHING_TO_DRAW
     with panels(height=3.8) as (drawn, (means, finals)):
         for index, summary in enumerate(summaries):
             fleet, curve, shade = summary.fleet, summary.curve, PALETTE[index % len(PALETTE)]
@@ -221,7 +223,7 @@ def _draw_run(axes: Axes, run: Run, shade: str, **style: object) -> None:
     shift = run.prefix or 0.0
     costs = np.append(run.costs, run.end)
     axes.step(costs + shift, run.best_at(costs), where="post", color=shade, **style)  # type: ignore[arg-type]
-    axes.plot(run.costs + shift, run.scores, ".", color=shade, ms=3, alpha=0.35, mew=0)
+    axes.plot(run.costs + shift, run.scores, ".", color=shade, ms=4.5, alpha=0.45, mew=0)
     failed = run.costs[np.isnan(run.scores)] + shift
     floor = axes.get_xaxis_transform()
     axes.plot(failed, np.full(len(failed), 0.015), "|", color=shade, ms=5, transform=floor)
@@ -231,8 +233,8 @@ def _draw_run(axes: Axes, run: Run, shade: str, **style: object) -> None:
 
 
 def _zoom_on_tail(axes: Axes, fleet: Fleet, info: TaskInfo) -> None:
-    """Show the scores of the last two thirds of the runs, which the first steps would flatten."""
-    shown = [*fleet.best_at([fleet.horizon / 3, fleet.horizon]).flat]
+    """Show the scores of the second half of the runs, which the first steps would flatten."""
+    shown = [*fleet.best_at([fleet.horizon / 2, fleet.horizon]).flat]
     shown += [score for run in fleet.runs for score in (*run.best[-1:], *run.late_scores)]
     low, high = np.nanmin(shown), np.nanmax(shown)
     room = 0.1 * (high - low) or 0.05 * abs(high) or 1

@@ -4,16 +4,16 @@ import json
 from pathlib import Path
 from typing import Any
 
+import mistune
 from jinja2 import Environment, PackageLoader
 from markupsafe import Markup
-from nbconvert.filters import markdown2html_mistune
 
 from unstuck.report.blocks import SUMMARY_TYPE
 
 _TEMPLATES = Environment(
     loader=PackageLoader("unstuck.report"), autoescape=True, trim_blocks=True, lstrip_blocks=True
 )
-_TEMPLATES.filters["markdown"] = lambda text: Markup(markdown2html_mistune(text))
+_TEMPLATES.filters["markdown"] = lambda text: Markup(mistune.html(text))
 
 
 def render_report(notebook: Any) -> str:

@@ -19,7 +19,7 @@ def number(value: float, digits: int = 3) -> str:
 
 
 def score(value: float) -> str:
-    return number(value, 3 if abs(value) >= 100 else 4)
+    return number(value, 3 if abs(value) >= 10 else 4)
 
 
 def percent(value: float) -> str:

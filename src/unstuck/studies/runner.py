@@ -1,19 +1,12 @@
 """Run a study's notebook through papermill, unless its report is up to date."""
 
+import ast
 import hashlib
 import json
-import logging
 import re
-import sys
-import tempfile
 from pathlib import Path
-from typing import Any
 
-import nbformat
-import papermill
 import yaml
-from jupyter_client.kernelspec import KernelSpecManager
-from jupyter_client.manager import AsyncKernelManager
 
 from unstuck.bundled import PACKAGE, bundled
 from unstuck.engine.events import Json
@@ -71,20 +64,26 @@ def _run_study(name: str, notebook: Path, parameters: Json) -> None:
     shown = report.relative_to(project_root())
     if current and report.exists() and not setup.dry_run:
         print(f"{shown} is up to date.")
-    elif executed := _execute(notebook, parameters):
+    else:
+        from unstuck.studies.execute import execute
+
+        if not (executed := execute(notebook, parameters)):
+            return
         report.parent.mkdir(parents=True, exist_ok=True)
         stamp.unlink(missing_ok=True)  # a kill must not leave an old stamp on a new report
-        nbformat.write(executed, report.with_suffix(".ipynb"))  # type: ignore[no-untyped-call]
+        report.with_suffix(".ipynb").write_text(json.dumps(executed, indent=1), "utf-8")
         report.write_text(render_report(executed), "utf-8")
         stamp.write_text(json.dumps(summary_of(executed) | {"fingerprint": fingerprint}), "utf-8")
         print(f"Wrote {shown}.")
-    else:
-        return
     write_index(reports)
 
 
 def _parameter_names(notebook: Path) -> set[str]:
-    return set(papermill.inspect_notebook(str(notebook)))
+    """The names that the cell tagged `parameters` assigns."""
+    cells = json.loads(notebook.read_bytes())["cells"]
+    tagged = [cell for cell in cells if "parameters" in cell["metadata"].get("tags", [])]
+    nodes = (node for cell in tagged for node in ast.walk(ast.parse("".join(cell["source"]))))
+    return {node.id for node in nodes if isinstance(node, ast.Name) and type(node.ctx) is ast.Store}
 
 
 def _label(setup: Setup, parameters: Json) -> str:
@@ -106,38 +105,3 @@ def _inputs(setup: Setup) -> object:
 def _contents(path: Path) -> dict[str, str]:
     files = sorted(filter(Path.is_file, path.rglob("*"))) if path.is_dir() else [path]
     return {str(file): hashlib.sha256(file.read_bytes()).hexdigest() for file in files}
-
-
-def _execute(notebook: Path, parameters: Json) -> Any:
-    """The executed notebook, or None after a dry run."""
-    logging.getLogger("papermill").setLevel(logging.ERROR)
-    with tempfile.TemporaryDirectory() as sockets:
-
-        class ThisPython(AsyncKernelManager):
-            """This interpreter, whatever "python3" means to the user's Jupyter, on no port."""
-
-            def __init__(self, **options: Any) -> None:
-                specs = KernelSpecManager(kernel_dirs=[])
-                super().__init__(
-                    kernel_spec_manager=specs, transport="ipc", ip=f"{sockets}/kernel", **options
-                )
-
-        try:
-            return papermill.execute_notebook(
-                str(notebook),
-                None,
-                parameters,
-                kernel_name="python3",
-                kernel_manager_class=ThisPython,
-                cwd=project_root(),
-                progress_bar=False,
-                stderr_file=sys.stderr,
-            )
-        except papermill.PapermillExecutionError as error:
-            if error.ename == "DryRun":
-                print(error.evalue)
-                return None
-            if error.ename == "UnstuckError":
-                raise UnstuckError(error.evalue) from None
-            print(*error.traceback, sep="\n", file=sys.stderr)
-            raise UnstuckError(f"{notebook.name} failed: {error.ename}: {error.evalue}") from None

@@ -1,9 +1,11 @@
 """A notebook's parameters, resolved into a task, agents, a budget and a lab."""
 
+import tempfile
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import pandas as pd
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
@@ -14,6 +16,7 @@ from unstuck.engine.events import Json
 from unstuck.engine.sandbox import needs_isolation
 from unstuck.engine.spend import Unit
 from unstuck.engine.table import tidy_table
+from unstuck.engine.workspace import grade_folder
 from unstuck.errors import UnstuckError
 from unstuck.protocols import run_fleet
 from unstuck.settings import Settings
@@ -52,6 +55,8 @@ class Setup(Settings):
     workers: PositiveInt | None = None
     store: str = DEFAULT_STORE
 
+    needs_cap: ClassVar[bool] = True
+
     @classmethod
     def from_notebook(cls, variables: Mapping[str, Any]) -> Self:
         return cls(**{name: variables[name] for name in cls.model_fields if name in variables})
@@ -68,7 +73,21 @@ class Setup(Settings):
     def info(self) -> TaskInfo:
         if self.data:
             return TaskInfo(Path(self.data).name, "score", minimize=bool(self.minimize))
-        return self.problem.info
+        info = self.problem.info
+        return replace(info, references={"starter": self.starter_score, **info.references})
+
+    @cached_property
+    def starter_score(self) -> float:
+        """Grading the starter shows that the task works here, before anything is spent on it."""
+        with tempfile.TemporaryDirectory() as folder:
+            starter = Path(folder, "starter")
+            starter.mkdir()
+            self.problem.write_starter(starter)
+            grade = grade_folder(starter, self.problem, self.lab.sandbox, Path(folder))
+        if grade.score is None:
+            reason = " ".join(grade.feedback.split())[-300:]
+            raise UnstuckError(f"The starter gets no score, so nothing was run: {reason}")
+        return grade.score
 
     @property
     def models(self) -> list[str]:
@@ -102,31 +121,37 @@ class Setup(Settings):
         seconds = self.max_hours and self.max_hours * 3600
         return Budget(amount=amount, unit=unit, max_steps=self.max_steps, max_seconds=seconds)
 
-    def open_lab(self, needs_cap: bool = True) -> Lab:
+    @cached_property
+    def lab(self) -> Lab:
         limits = SandboxSettings(**self.sandbox_settings).model_dump(exclude_none=True)
         return Lab(
             project_root() / Path(self.store).expanduser(),
             Sandbox(isolated=needs_isolation(self.sandbox, trusted=self.offline), **limits),
             max_spend=self.max_spend,
-            needs_cap=needs_cap,
+            needs_cap=self.needs_cap,
             dry_run=self.dry_run,
             workers=self.workers,
         )
-
-    @cached_property
-    def lab(self) -> Lab:
-        return self.open_lab()
 
     def run_fleet(self) -> list[Trace]:
         """Run whatever part of the fleet the store lacks. With `data`, nothing runs."""
         if self.data:
             return []
+        _ = self.run_budget, self.starter_score
         return run_fleet(self.lab, self.problem, self.agents, self.seed_count, self.run_budget)
 
     def table(self, traces: list[Trace]) -> pd.DataFrame:
         if self.data:
             return pd.read_csv(project_root() / self.data)
         return tidy_table(traces, self.run_budget)
+
+
+class CommandLineSetup(Setup):
+    """The seeds and budget were typed out, and bound the spend, so `max_spend` is optional."""
+
+    profile: str = "paper"  # the task at full size
+
+    needs_cap: ClassVar[bool] = False
 
 
 class SandboxSettings(Settings):

@@ -1,0 +1,99 @@
+"""The loop's own CPU against a bare litellm loop's, on the same long conversation."""
+
+import multiprocessing
+import subprocess
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+from scripted import Server, bash
+
+from benchmarks.result import Result
+from unstuck.agents.llm import LLMAgent
+from unstuck.agents.llm.library import litellm
+from unstuck.engine import Budget, Lab, Sandbox
+from unstuck.engine.sandbox import needs_isolation
+from unstuck.engine.tools import tool_specs
+from unstuck.tasks.kernel import KernelTask
+
+STEPS = 500
+COMMAND = "seq 1000 1400; date +%N > changed"  # 2 KB of output, and a new snapshot
+MODEL = "openai/scripted"
+
+
+def measure():
+    with server_process() as url, tempfile.TemporaryDirectory() as folder:
+        BareLoop(url, folder).step()  # litellm loads much on its first call
+        short = written_by(lambda: our_loop(url, Path(folder, "short"), STEPS // 10))[1]
+        # The loops take turns, so that a machine whose speed drifts treats them alike.
+        bare = BareLoop(url, folder)
+        both, long = written_by(lambda: our_loop(url, Path(folder, "long"), STEPS, bare.keep_up))
+    ours = both - bare.cpu
+    detail = f"{ours / STEPS * 1e3:.1f} ms against {bare.cpu / STEPS * 1e3:.1f} ms a step"
+    yield Result(
+        f"CPU over {STEPS} steps, over bare litellm's", ours / bare.cpu, detail, at_most=1.25
+    )
+    detail = f"{long / 1e6:.2f} MB against {short / 1e6:.2f} MB"
+    yield Result("bytes written for ten times the steps", long / short, detail, at_most=12)
+
+
+def written_by(work):
+    """This process's CPU seconds, and the bytes that it wrote to files (Linux only)."""
+
+    def written():
+        # The thread's own count leaves out child processes, and sockets are not in it.
+        lines = Path("/proc/thread-self/io").read_text().splitlines()
+        return int(dict(line.split(": ") for line in lines)["wchar"])
+
+    cpu, before = time.process_time(), written()
+    work()
+    return time.process_time() - cpu, written() - before
+
+
+def our_loop(url, store, steps, between_steps=None):
+    lab = Lab(store, Sandbox(isolated=needs_isolation("auto", trusted=True)), quiet=True)
+    agent = LLMAgent(model=MODEL, api_base=url, price="3,15")
+    lab.run(lab.leg(KernelTask(), agent, 1), Budget(amount=steps), until=between_steps)
+
+
+class BareLoop:
+    def __init__(self, url, folder):
+        self.folder, self.cpu, self.steps = folder, 0.0, 0
+        self.messages = [{"role": "user", "content": KernelTask().instruction}]
+        tools = [{"type": "function", "function": tool} for tool in tool_specs(600)]
+        self.options = {"tools": tools, "api_base": url, "api_key": "none"}
+
+    def keep_up(self, trace):
+        while self.steps <= trace.spend.steps:
+            self.step()
+
+    def step(self):
+        began = time.process_time()
+        message = litellm().completion(MODEL, self.messages, **self.options).choices[0].message
+        done = subprocess.run(
+            ["bash", "-c", COMMAND], cwd=self.folder, capture_output=True, text=True
+        )
+        answer = {"role": "tool", "tool_call_id": message.tool_calls[0].id, "content": done.stdout}
+        self.messages += [message.model_dump(exclude_none=True), answer]
+        self.steps += 1
+        self.cpu += time.process_time() - began
+
+
+@contextmanager
+def server_process():
+    """In a process of its own, so that its CPU is not counted."""
+    context = multiprocessing.get_context("fork")
+    ours, theirs = context.Pipe()
+
+    def serve():
+        theirs.send(Server([bash(COMMAND)], keep=False).url)
+        theirs.recv()
+
+    process = context.Process(target=serve, daemon=True)
+    process.start()
+    try:
+        yield ours.recv()
+    finally:
+        ours.send("stop")
+        process.join()

@@ -1,0 +1,160 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+
+from unstuck import UnstuckError
+from unstuck.analysis import (
+    compare_systems,
+    fit_log_sigmoid,
+    fleet_curve,
+    fleets,
+    rank_history,
+    summarise,
+    waiting_times,
+)
+from unstuck.analysis.intervals import estimate
+from unstuck.engine import TaskInfo
+from unstuck.report.fleet_report import FleetReport
+
+NAN = float("nan")
+
+
+def table(runs, system="s"):
+    """Each run is a list of scores at costs 1, 2, 3..., or a dict of cost to score."""
+    rows = [
+        {"task": "t", "system": system, "run": f"r{index}", "cost": cost, "score": score}
+        for index, run in enumerate(runs)
+        for cost, score in (run.items() if isinstance(run, dict) else enumerate(run, 1))
+    ]
+    return pd.DataFrame(rows)
+
+
+def fleet(runs, minimize=False, **options):
+    return fleets(table(runs), minimize=minimize, **options)[0]
+
+
+def test_best_so_far_is_a_step_function_that_ends_with_the_run():
+    rows = table([{2: NAN, 4: 5, 6: 9, 8: 3}]).iloc[::-1]
+    [low], [high] = (fleets(rows, minimize=direction) for direction in (True, False))
+    np.testing.assert_equal(low.best_at([3, 4, 7.9, 8, 8.1])[0], [NAN, 5, 5, 3, NAN])
+    np.testing.assert_equal(high.best_at([5, 8])[0], [5, 9])
+
+
+def test_statuses_unknown_costs_and_branches_stay_out_of_the_statistics():
+    rows = table([{1: 1, 2: 99, 3: NAN, 4: NAN, 9: NAN, NAN: 50}, [70]])
+    rows["status"] = ["ok", "rejected", "error", "compaction", "end", "ok", "ok"]
+    rows["parent"], rows["prefix_cost"] = [None] * 6 + ["r0"], [0] * 6 + [2]
+    [found] = fleets(rows, minimize=False)
+    [run], [branch] = found.runs, found.branches
+    assert (run.costs.tolist(), run.best[-1], run.end, run.errors) == ([1, 2], 1, 9, 1)
+    assert (run.late_scores.tolist(), run.compactions.tolist(), branch.prefix) == ([50], [4], 2)
+
+
+def test_the_direction_must_be_known():
+    with pytest.raises(UnstuckError, match="lower scores"):
+        fleets(table([[1]]))
+    assert fleets(table([[1]]).assign(direction="minimize"))[0].minimize
+
+
+def test_the_mean_and_band_of_a_full_fleet_are_the_plain_ones(rng):
+    scores = np.maximum.accumulate(rng.lognormal(size=(9, 20)), axis=1)
+    curve = fleet_curve(fleet(scores, geometric=True), rng)
+    at = scores[:, curve["cost"].astype(int) - 1]
+    np.testing.assert_allclose(curve["mean"], np.exp(np.log(at).mean(axis=0)))
+    p10, median, p90 = np.quantile(at, [0.1, 0.5, 0.9], axis=0)
+    np.testing.assert_allclose(curve["relative_width"], (p90 - p10) / median)
+    assert (curve["mean_low"] < curve["mean"]).all() and (curve["mean"] < curve["mean_high"]).all()
+
+
+def test_the_mean_does_not_jump_as_runs_join_or_end(rng):
+    curve = fleet_curve(fleet([[10] * 8, [20] * 8, [NAN, NAN, 0, 0, 0, 0, 0, 0], [90] * 4]), rng)
+    assert curve["mean"].tolist() == [30] * 8
+    assert curve["runs"].tolist() == [3, 3, 4, 4, 3, 3, 3, 3]
+
+
+def test_the_interval_of_a_small_fleets_mean_covers_the_truth(rng):
+
+    samples = rng.normal(size=(300, 8))
+    found = [estimate(lambda draw, x=x: x[draw].mean(), 8, rng, 200) for x in samples]
+    assert 0.91 <= np.mean([each.low < 0 < each.high for each in found]) <= 0.99
+
+
+def test_a_known_sigmoid_gives_back_its_floor(rng):
+    costs = np.geomspace(1, 1e4, 400)
+    shape = np.log(1e5) + np.log(1000 / 1e5) * expit(1.5 * np.log(costs / 30))
+    runs = [
+        dict(zip(costs, np.exp(shape + shift), strict=True)) for shift in np.linspace(-0.1, 0.1, 8)
+    ]
+    fit = fit_log_sigmoid(fleet(runs, minimize=True, geometric=True), rng)
+    assert fit.r_squared > 0.999 and fit.floor.value == pytest.approx(1000, rel=0.01)
+    assert 900 < fit.floor.low < 1000 < fit.floor.high < 1100
+
+
+@pytest.mark.parametrize("growth", [np.log, np.sqrt])
+def test_a_curve_that_has_not_bent_has_no_floor(rng, growth):
+    fit = fit_log_sigmoid(fleet([growth(np.arange(1, 200)) + shift for shift in range(5)]), rng)
+    assert fit.floor is None and fit.r_squared > 0.99
+
+
+def test_ranks_put_the_ungraded_last_and_are_compared_with_the_final_ones(rng):
+    history = rank_history(fleet([[3, 3, 3], [2, 4, 4], [1, 1, 5], [NAN, 9, 9]]), rng)
+    assert history.ranks[1].tolist() == [1, 2, 3, 4] and history.ranks[3].tolist() == [4, 3, 2, 1]
+    assert [tau.value for tau in history.agreement.values()] == pytest.approx([-1, 1 / 3, 1])
+
+
+def waits_at(rates, rng):
+    return waiting_times(fleet([np.cumsum(rng.random(40) < rate) for rate in rates]), rng)
+
+
+def test_one_memoryless_trap_is_flat_at_one_despite_heavy_censoring(rng):
+    found = waits_at([0.06] * 600, rng)
+    early = found.table[found.table["at_risk"] > 150]
+    assert found.censored == 600 and len(early) >= 4
+    np.testing.assert_allclose(early["further"], 1, atol=0.15)
+    assert early["hazard"].mean() == pytest.approx(0.06, rel=0.1)
+
+
+def test_a_mixture_of_traps_rises(rng):
+    last = waits_at([0.03, 0.4] * 100, rng).table.iloc[-1]
+    assert last["further_low"] > 1.5
+
+
+def test_systems_are_compared_at_a_cost_that_both_reach(rng):
+    long = table([[score, 99] for score in (1, 2, 3, 4, 5)], "long")
+    short = table([[score] for score in (6, 7, 8, 9, 10)], "short")
+    result = compare_systems(fleets(pd.concat([long, short]), minimize=False), rng)
+    assert (result.cost, result.means["long"].value) == (1, 3)
+    assert result.pairs.loc[0, ["wins", "p_value"]].tolist() == [0, pytest.approx(2 / 252)]
+
+
+@pytest.mark.parametrize(
+    "runs",
+    [
+        [[1]],
+        [[NAN, NAN]] * 4,
+        [[5] * 30] * 5,
+        [[1, 2, 3], [NAN] * 3],
+        [{0: 1}] * 4,
+        [[0, 0, -1]] * 4,
+    ],
+)
+def test_a_report_on_too_little_data_says_so(rng, runs):
+    groups = fleets(pd.concat([table(runs, "a"), table(runs, "$<b>$")]), minimize=False)
+    report = FleetReport(
+        [summarise(group, rng) for group in groups], TaskInfo("t", "points", False), rng
+    )
+    sections = (report.answer, report.trajectories, report.mean, report.spread, report.ranks)
+    text = "".join(section().html for section in (*sections, report.waits, report.comparison))
+    text += report.beside_published("kernel").html
+    assert "too few" in text and " nan" not in text and "<b>" not in text
+
+
+def test_52_real_runs_that_end_at_different_costs(shared, rng):
+    [real] = fleets(pd.read_csv(shared("data/runs/identical-runs.csv")), minimize=False)
+    summary = summarise(real, rng)
+    curve = summary.curve
+    assert len(real.runs) == 52 and sum(np.isnan(run.scores).sum() for run in real.runs) == 121
+    assert curve["runs"].iloc[0] == 52 and 26 <= curve["runs"].iloc[-1] < 52
+    assert curve["mean"].is_monotonic_increasing and curve["mean"].between(0.7, 0.8).all()
+    assert summary.fit.r_squared > 0.95

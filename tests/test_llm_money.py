@@ -1,0 +1,118 @@
+import pytest
+from helpers import NumberTask, credits, model, steps
+from scripted import Raw, Say, asks_for_summary, bash
+
+from unstuck import UnstuckError
+from unstuck.agents.llm import LLMAgent
+from unstuck.agents.llm.billing import listed_prices, reported_usage
+from unstuck.engine import Budget, Lab
+from unstuck.engine.spend import Price, Usage
+from unstuck.protocols import run_fleet
+
+TASK = NumberTask()
+
+
+def bills(lab, trace):
+    return [e.bill for e in lab.store.read(trace.run).events if getattr(e, "bill", None)]
+
+
+def test_four_buckets_are_billed_at_their_own_prices(lab, serve, wire):
+    server = serve([bash("true", usage=(1000, 20_000, 3000, 400))], wire)
+    trace = lab.run(lab.leg(TASK, model(server, price="3,15,0.3,3.75"), 1), steps(1))
+    [bill] = bills(lab, trace)
+    assert bill.usage == Usage(input=1000, cache_read=20_000, cache_write=3000, output=400)
+    assert bill.price == Price(3, 15, 0.3, 3.75)
+    assert trace.spend.credits == pytest.approx(0.3 + 0.6 + 1.125 + 0.6)
+
+
+def test_reasoning_that_shows_only_in_the_total_is_output():
+    usage = {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 115}
+    assert reported_usage(usage) == Usage(input=10, output=105)
+
+
+def test_a_known_model_takes_litellms_price(lab, serve):
+    server = serve([bash("true", usage=(1_000_000, 0, 0, 0))])
+    agent = model(server, model="openai/gpt-4o-2024-08-06", price=None)
+    assert lab.run(lab.leg(TASK, agent, 1), credits(1)).spend.dollars == 2.5
+
+
+def test_long_prompts_are_billed_at_their_tier():
+    entry = {"input_cost_per_token": 3e-6, "output_cost_per_token": 15e-6}
+    entry |= {"input_cost_per_token_above_200k_tokens": 6e-6, "cache_read_input_token_cost": 3e-7}
+    prices = listed_prices(entry)
+    assert prices.at(200_000) == Price(3, 15, 0.3, 3)
+    assert prices.at(200_001) == Price(6, 15, 0.3, 6)
+    assert listed_prices({"input_cost_per_token": 0, "output_cost_per_token": 0}) is None
+
+
+@pytest.mark.parametrize("price", [None, "0,0"])
+def test_credits_need_a_price_and_tokens_do_not(lab, serve, wire, price):
+    server = serve([bash("true")], wire)
+    with pytest.raises(UnstuckError, match=r"--price.*--unit tokens"):
+        run_fleet(lab, TASK, [model(server, price=price)], 1, credits(5))
+    assert server.requests == []
+    [trace] = run_fleet(
+        lab, TASK, [model(server, price=price)], 1, Budget(amount=2000, unit="tokens")
+    )
+    assert (trace.spend.tokens, trace.spend.credits) == (2200, None if price is None else 0)
+
+
+def test_unpriced_calls_never_pass_for_free_ones(lab, serve):
+    server = serve([bash("true")])
+    lab.run(lab.leg(TASK, model(server, price=None), 1), steps(1))
+    with pytest.raises(UnstuckError, match="calls with no price"):
+        lab.run(lab.leg(TASK, model(server), 1), credits(5))
+    with pytest.raises(UnstuckError, match="MAX_SPEND cannot hold"):
+        run_fleet(Lab(lab.store, max_spend=5), TASK, [model(server, price=None)], 1, steps(2))
+
+
+@pytest.mark.parametrize("price", ["3", "3,x", "-1,2", "1,nan", "1,inf", "1,2,3,4,5", ""])
+def test_a_bad_price_is_refused(price):
+    with pytest.raises(UnstuckError, match="Bad price"):
+        LLMAgent(model="openai/scripted", price=price)
+
+
+def test_a_reply_without_usage_is_estimated(lab, serve, wire):
+    server = serve([Say("word " * 300, usage=None), bash("true")], wire)
+    first = bills(lab, lab.run(lab.leg(TASK, model(server), 1), steps(2)))[0]
+    assert first.estimated and first.usage.input > 200 and first.usage.output > 300
+
+
+def test_every_billed_call_counts(lab, serve, wire):
+    script = [
+        Say(refusal="I cannot."),
+        Say("cut of", finish="length"),
+        Say(calls=(("bash", '{"comm'),)),
+        Raw(200, '{"usage": {"prompt_tokens": 1000, "completion_tokens": 100}}'),
+        Raw(200, "<html>"),
+        bash("true", usage=(3000, 0, 0, 100)),
+        Say("A summary."),
+        bash("true"),
+    ]
+    server = serve(script, wire)
+    trace = lab.run(lab.leg(TASK, model(server, compact_at=3000), 1), steps(5))
+    paid = bills(lab, trace)
+    assert len(paid) == len(server.requests) == 8 and asks_for_summary(server.requests[6])
+    assert [bill.estimated for bill in paid] == [at == 4 for at in range(8)]
+    assert trace.spend.dollars == pytest.approx(0.08 + paid[4].dollars)
+
+
+def test_unreadable_responses_do_not_drain_the_budget(lab, serve, wire):
+    server = serve([Raw(200, "<html>")], wire)
+    with pytest.raises(UnstuckError, match="unreadable"):
+        lab.run(lab.leg(TASK, model(server), 1), credits(1000))
+    assert len(server.requests) == 3
+
+
+def test_a_summary_that_reaches_the_budget_ends_the_run(lab, serve):
+    server = serve([bash("true")])
+    trace = lab.run(lab.leg(TASK, model(server, compact_at=1000), 1), credits(2))
+    assert (len(server.requests), trace.spend.steps, len(trace.compactions)) == (2, 1, 1)
+
+
+def test_caching_is_asked_for_only_where_it_needs_asking(lab, serve, wire):
+    server = serve([bash("true")], wire)
+    lab.run(lab.leg(TASK, model(server), 1), steps(5))
+    marked = ["cache_control" in str(message) for message in server.requests[-1]["messages"]]
+    expected = [len(marked) - 3, len(marked) - 1] if wire == "anthropic" else []
+    assert [at for at, mark in enumerate(marked) if mark] == expected

@@ -1,0 +1,82 @@
+import json
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+from helpers import unstuck
+from scripted import Say, asks_for_summary, submit
+
+ROOT = Path(__file__).parents[1]
+
+
+def test_a_study_writes_its_report_once(tmp_path):
+    assert unstuck("study", "fleet", "--profile", "tiny", cwd=tmp_path).returncode == 0
+    report = tmp_path / "reports/kernel-offline-tiny/fleet.html"
+    page = report.read_text()
+    assert "not a language model" in page and "Published" in page
+    assert len(re.findall(r'<img alt="[^"]{20,}" src="data:', page)) == page.count("<img") >= 4
+    assert "<script" not in page and "http" not in re.sub(r"http-equiv|base64,[^\"]*", "", page)
+    assert str(tmp_path) not in page and str(ROOT) not in page
+    assert 'href="kernel-offline-tiny/fleet.html"' in (tmp_path / "reports/index.html").read_text()
+
+    def written():
+        return {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")}
+
+    before = written()
+    assert "up to date" in unstuck("study", "fleet", "--profile", "tiny", cwd=tmp_path).stdout
+    assert written() == before
+
+
+def test_a_paid_study_needs_a_cap_and_an_edited_notebook_pays_nothing(tmp_path, serve, sandbox):
+    attack = "<script>alert(1)</script>"
+    server = serve(lambda request: Say(attack) if asks_for_summary(request) else submit(attack))
+    parameters = {"model": server.model, "api_base": server.url, "price": "5,50", "profile": "tiny"}
+    parameters |= {"seeds": 2, "systems": [{"tag": attack}, {"compact_at": 1000}]}
+    parameters["sandbox"] = "auto" if sandbox.isolated else "none"
+    (tmp_path / "study.yaml").write_text(yaml.safe_dump(parameters))
+    shutil.copytree(ROOT / "notebooks", tmp_path / "notebooks")
+
+    def study(*flags):
+        return unstuck("study", "fleet", "--params", "study.yaml", *flags, cwd=tmp_path)
+
+    dry, refused = study("--dry-run"), study()
+    assert dry.returncode == 0 and "could newly spend at most $" in dry.stderr
+    assert refused.returncode and "needs MAX_SPEND" in refused.stderr.splitlines()[-1]
+    assert server.requests == [] and not (tmp_path / "reports").exists()
+
+    assert study("--max-spend", 100).returncode == 0
+    [report] = tmp_path.glob("reports/*/fleet.html")
+    page = report.read_text()
+    assert "Language model" in page and "Diamonds are compactions" in page and "$0.20" in page
+    assert (
+        "&lt;script&gt;" in page
+        and attack not in page + (tmp_path / "reports/index.html").read_text()
+    )
+
+    notebook = tmp_path / "notebooks/01_fleet.ipynb"
+    notebook.write_text(notebook.read_text().replace("## The runs", "## My own heading"))
+    assert study().returncode == 0
+    assert "My own heading" in report.read_text() and len(server.requests) == 20
+
+
+@pytest.mark.parametrize("notebook", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda p: p.stem)
+def test_notebooks_are_committed_without_outputs(notebook):
+    assert not any(cell.get("outputs") for cell in json.loads(notebook.read_text())["cells"])
+
+
+def make(*arguments, env=()):
+    environment = {k: v for k, v in os.environ.items() if not k.startswith("MAKE")} | dict(env)
+    return subprocess.run(
+        ["make", "-n", *arguments], cwd=ROOT, env=environment, capture_output=True, text=True
+    )
+
+
+def test_make_takes_variables_from_the_command_line_only():
+    assert make("fleet", env={"MODEL": "openai/x"}).stdout.strip().endswith("study fleet")
+    given = make("fleet", "MODEL=a'b", "DRY_RUN=1").stdout.strip()
+    assert given.endswith('study fleet --model "$MODEL" --dry-run')
+    assert "Unknown variable DRYRUN" in make("fleet", "DRYRUN=1").stderr
