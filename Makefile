@@ -2,7 +2,7 @@
 
 PYTHON = python3
 UV = uv==0.13.15
-STUDIES = fleet
+STUDIES = fleet forks protocols
 
 ifeq ($(notdir $(CONDA_DEFAULT_ENV)),unstuck)
 ENV = $(CONDA_PREFIX)
@@ -34,6 +34,8 @@ all: $(READY) ## run every offline study, and write reports/index.html
 	@$(BIN)/unstuck study $(FLAGS)
 
 fleet: ## run a fleet of agents, and describe its progress
+forks: ## fork runs at their plateaus, and compare continuing with resetting
+protocols: ## compare ways to spend one budget: select, distill, share, restart
 
 $(STUDIES): $(READY)
 	@$(BIN)/unstuck study $@ $(FLAGS)

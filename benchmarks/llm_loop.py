@@ -11,10 +11,10 @@ from scripted import Server, bash
 
 from benchmarks.result import Result
 from unstuck.agents.llm import LLMAgent
-from unstuck.agents.llm.library import litellm
 from unstuck.engine import Budget, Lab, Sandbox
 from unstuck.engine.sandbox import needs_isolation
 from unstuck.engine.tools import tool_specs
+from unstuck.litellm_loader import litellm
 from unstuck.tasks.kernel import KernelTask
 
 STEPS = 500

@@ -158,3 +158,21 @@ def test_52_real_runs_that_end_at_different_costs(shared, rng):
     assert curve["runs"].iloc[0] == 52 and 26 <= curve["runs"].iloc[-1] < 52
     assert curve["mean"].is_monotonic_increasing and curve["mean"].between(0.7, 0.8).all()
     assert summary.fit.r_squared > 0.95
+
+
+def answer(runs, rng):
+    return (
+        FleetReport([summarise(fleet(runs), rng)], TaskInfo("t", "points", False), rng)
+        .answer()
+        .html
+    )
+
+
+def test_the_headline_counts_only_runs_that_have_a_score_at_its_cost(rng):
+    text = answer([[1, 10], [1, 20], [1, 30, 999], [500], [NAN, NAN]], rng)
+    assert "the 3 of 5 runs that get there with a score is 20 " in text and "from 10 to 30" in text
+
+
+def test_one_moving_run_among_flat_ones_gives_no_verdict(rng):
+    text = answer([np.arange(60) // 3 + 1] + [[1] * 60] * 7, rng)
+    assert text.count("Too few runs to tell") >= 2 and "tends to last" not in text

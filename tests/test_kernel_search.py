@@ -1,4 +1,3 @@
-import json
 import runpy
 import sys
 
@@ -106,5 +105,5 @@ def test_a_reset_finds_the_best_plan_in_the_files_and_forgets_the_rest(lab):
         for event in lab.store.context_events(fork):
             context.observe(event)
         assert context.best_cycles <= trace.best.score
-        remembered[policy] = {json.dumps(plan) for plan in context.tried}
+        remembered[policy] = context.tried
     assert (len(remembered[CONTINUE]), len(remembered[RESET])) == (11 + 3, 2)

@@ -178,6 +178,7 @@ def test_an_outage_leaves_the_run_failed_and_resumable(lab, serve, wire):
         ({"options": {"stream": True}}, "set by the agent"),
         ({"api_base": "http://me:key@127.0.0.1"}, "no key in it"),
         ({"compact_at": "huge"}, "Bad compact_at"),
+        ({"compact_at": "long", "window": 200_000}, "room to compact at 151,200"),
     ],
 )
 def test_bad_settings_are_named(settings, message):

@@ -1,3 +1,5 @@
+import time
+
 import pytest
 from helpers import NumberTask, credits, model, steps
 from scripted import Raw, Say, asks_for_summary, bash
@@ -8,6 +10,7 @@ from unstuck.agents.llm.billing import listed_prices, reported_usage
 from unstuck.engine import Budget, Lab
 from unstuck.engine.spend import Price, Usage
 from unstuck.protocols import run_fleet
+from unstuck.studies import Setup
 
 TASK = NumberTask()
 
@@ -31,9 +34,9 @@ def test_reasoning_that_shows_only_in_the_total_is_output():
 
 
 def test_a_known_model_takes_litellms_price(lab, serve):
-    server = serve([bash("true", usage=(1_000_000, 0, 0, 0))])
+    server = serve([bash("true", usage=(1_000_000, 0, 0, 1000))])
     agent = model(server, model="openai/gpt-4o-2024-08-06", price=None)
-    assert lab.run(lab.leg(TASK, agent, 1), credits(1)).spend.dollars == 2.5
+    assert lab.run(lab.leg(TASK, agent, 1), credits(1)).spend.dollars == 2.51
 
 
 def test_long_prompts_are_billed_at_their_tier():
@@ -105,7 +108,7 @@ def test_unreadable_responses_do_not_drain_the_budget(lab, serve, wire):
 
 
 def test_a_summary_that_reaches_the_budget_ends_the_run(lab, serve):
-    server = serve([bash("true")])
+    server = serve([bash("true"), Say("A summary.")])
     trace = lab.run(lab.leg(TASK, model(server, compact_at=1000), 1), credits(2))
     assert (len(server.requests), trace.spend.steps, len(trace.compactions)) == (2, 1, 1)
 
@@ -116,3 +119,36 @@ def test_caching_is_asked_for_only_where_it_needs_asking(lab, serve, wire):
     marked = ["cache_control" in str(message) for message in server.requests[-1]["messages"]]
     expected = [len(marked) - 3, len(marked) - 1] if wire == "anthropic" else []
     assert [at for at, mark in enumerate(marked) if mark] == expected
+
+
+def test_an_empty_summary_is_billed_and_asked_for_again(lab, serve, wire):
+    server = serve(
+        [bash("true", usage=(5000, 0, 0, 100)), Say(), Say("SUMMARY"), bash("true")], wire
+    )
+    trace = lab.run(lab.leg(TASK, model(server, compact_at=5000), 1), steps(2))
+    assert (trace.spend.credits, len(trace.compactions)) == (6, 1)
+    assert "SUMMARY" in str(server.requests[-1])
+
+
+def test_time_outs_and_errors_that_report_usage_are_billed(lab, serve, wire):
+    def script(request):
+        if len(server.requests) == 1:
+            time.sleep(3)
+        error = '{"error": {"code": 502}, "usage": {"prompt_tokens": 9, "completion_tokens": 9}}'
+        return (
+            Raw(200, error) if len(server.requests) == 2 else Say("long " * 99, usage=(9, 0, 0, 0))
+        )
+
+    server = serve(script, wire)
+    trace = lab.run(lab.leg(TASK, model(server, request_seconds=1.5), 1), steps(1))
+    late, failed, uncounted = bills(lab, trace)
+    assert late.estimated and failed.usage.total == 18 and uncounted.usage.output > 99
+
+
+def test_a_lab_that_needs_a_cap_never_pays_without_one(lab, serve):
+    server = serve([bash("true")])
+    with pytest.raises(UnstuckError, match="needs MAX_SPEND"):
+        Lab(lab.store, needs_cap=True).run(lab.leg(TASK, model(server), 1), steps(1))
+    with pytest.raises(UnstuckError, match="no known price"):
+        _ = Setup(model="openai/not-listed", unit="steps").lab
+    assert server.requests == []

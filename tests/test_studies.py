@@ -2,13 +2,17 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
 import yaml
-from helpers import unstuck
+from helpers import command, unstuck, wait_for
 from scripted import Say, asks_for_summary, submit
+
+from unstuck.engine import Store
 
 ROOT = Path(__file__).parents[1]
 
@@ -31,7 +35,7 @@ def test_a_study_writes_its_report_once(tmp_path):
     assert written() == before
 
 
-def test_a_paid_study_needs_a_cap_and_an_edited_notebook_pays_nothing(tmp_path, serve, sandbox):
+def test_a_paid_study_has_a_dry_run_and_its_edited_notebook_pays_nothing(tmp_path, serve, sandbox):
     attack = "<script>alert(1)</script>"
     server = serve(lambda request: Say(attack) if asks_for_summary(request) else submit(attack))
     parameters = {"model": server.model, "api_base": server.url, "price": "5,50", "profile": "tiny"}
@@ -43,9 +47,8 @@ def test_a_paid_study_needs_a_cap_and_an_edited_notebook_pays_nothing(tmp_path, 
     def study(*flags):
         return unstuck("study", "fleet", "--params", "study.yaml", *flags, cwd=tmp_path)
 
-    dry, refused = study("--dry-run"), study()
+    dry = study("--dry-run")
     assert dry.returncode == 0 and "could newly spend at most $" in dry.stderr
-    assert refused.returncode and "needs MAX_SPEND" in refused.stderr.splitlines()[-1]
     assert server.requests == [] and not (tmp_path / "reports").exists()
 
     assert study("--max-spend", 100).returncode == 0
@@ -80,3 +83,42 @@ def test_make_takes_variables_from_the_command_line_only():
     given = make("fleet", "MODEL=a'b", "DRY_RUN=1").stdout.strip()
     assert given.endswith('study fleet --model "$MODEL" --dry-run')
     assert "Unknown variable DRYRUN" in make("fleet", "DRYRUN=1").stderr
+
+
+def test_ctrl_c_waits_for_the_calls_in_flight(tmp_path, serve, sandbox):
+    server = serve(lambda request: time.sleep(7) or submit())
+    flags = [
+        "--model",
+        server.model,
+        "--api-base",
+        server.url,
+        "--price",
+        "5,50",
+        "--max-spend",
+        99,
+    ]
+    flags += ["--profile", "tiny", "--sandbox", "auto" if sandbox.isolated else "none"]
+    arguments = command("study", "fleet", *flags)
+    with subprocess.Popen(
+        arguments, cwd=tmp_path, start_new_session=True, stderr=subprocess.PIPE, text=True
+    ) as study:
+        wait_for(lambda: len(server.requests) == 4)
+        os.killpg(study.pid, signal.SIGINT)
+        printed = study.stderr.read()
+    assert study.returncode == 130 and "Traceback" not in printed
+    assert [trace.spend.credits for trace in Store(tmp_path / "data/store").traces()] == [1] * 4
+
+
+@pytest.mark.parametrize("name", ["forks", "protocols"])
+def test_the_other_notebooks_run(tmp_path, name):
+    done = unstuck("study", name, "--task", "maxsat", "--profile", "tiny", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert (tmp_path / f"reports/maxsat-offline-tiny/{name}.html").read_text().count("<img") >= 2
+
+
+def test_a_notebook_that_cannot_obey_a_dry_run_is_refused(tmp_path):
+    (tmp_path / "notebooks").mkdir()
+    text = (ROOT / "notebooks/01_fleet.ipynb").read_text()
+    (tmp_path / "notebooks/09_mine.ipynb").write_text(text.replace("dry_run = False", "other = 1"))
+    done = unstuck("study", "--dry-run", cwd=tmp_path)
+    assert done.returncode and "mine has no parameter dry_run" in done.stderr

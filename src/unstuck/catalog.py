@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from unstuck.agents.clause_weighting import ClauseWeightingAgent
 from unstuck.agents.kernel_search import KernelSearchAgent
 from unstuck.agents.llm import LLMAgent
 from unstuck.engine import Agent, Task
 from unstuck.engine.events import Json
 from unstuck.errors import unknown
 from unstuck.tasks.kernel import KernelTask
+from unstuck.tasks.maxsat import MaxSatTask
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,10 @@ class Profile:
     seeds: int
     steps: int
     credits: float
+    stall: float  # this and a fork's budget are shares of a run's budget
+    fork: float
+    points: int  # to fork at, besides the control
+    forks: int  # in each arm, at each point
 
 
 @dataclass(frozen=True)
@@ -33,9 +39,51 @@ TASKS = {
         KernelTask,
         KernelSearchAgent,
         {
-            "quick": Profile({"height": 4, "rounds": 4, "walkers": 32}, 8, steps=110, credits=500),
-            "paper": Profile({}, 8, steps=300, credits=105_000),
-            "tiny": Profile({"height": 2, "rounds": 2, "walkers": 8}, 4, steps=12, credits=5),
+            "quick": Profile(
+                {"height": 4, "rounds": 4, "walkers": 32},
+                8,
+                steps=110,
+                credits=500,
+                stall=3 / 22,
+                fork=0.29,
+                points=4,
+                forks=3,
+            ),
+            "paper": Profile(
+                {}, 8, steps=300, credits=105_000, stall=0.1, fork=0.1, points=8, forks=3
+            ),
+            "tiny": Profile(
+                {"height": 2, "rounds": 2, "walkers": 8},
+                4,
+                steps=12,
+                credits=5,
+                stall=1 / 4,
+                fork=1 / 2,
+                points=2,
+                forks=2,
+            ),
+        },
+    ),
+    "maxsat": Entry(
+        MaxSatTask,
+        ClauseWeightingAgent,
+        {
+            "quick": Profile(
+                {}, 20, steps=80, credits=100, stall=1 / 8, fork=1 / 4, points=12, forks=4
+            ),
+            "paper": Profile(
+                {}, 100, steps=80, credits=1000, stall=1 / 8, fork=1 / 4, points=60, forks=5
+            ),
+            "tiny": Profile(
+                {"variables": 60, "clauses": 420},
+                4,
+                steps=24,
+                credits=12,
+                stall=1 / 6,
+                fork=1 / 4,
+                points=2,
+                forks=2,
+            ),
         },
     ),
 }

@@ -2,6 +2,7 @@
 
 import inspect
 from pathlib import Path
+from typing import ClassVar
 
 from unstuck.engine.events import Json
 from unstuck.engine.identity import digest, shipped_files
@@ -13,10 +14,14 @@ class OfflineAgent(Settings):
 
     command_seconds: float = 120
 
+    libraries: ClassVar[tuple[Path, ...]] = ()  # other folders whose source shapes its search
+
     @property
     def identity(self) -> Json:
         # Its runs are free, so any edit to its source may as well start new ones.
-        source = shipped_files(Path(inspect.getfile(type(self))).parent)
+        source = list(
+            map(shipped_files, [Path(inspect.getfile(type(self))).parent, *self.libraries])
+        )
         return self.model_dump() | {"class": type(self).__name__, "source": digest(source)}
 
     @property

@@ -5,6 +5,7 @@ docs/statistics.md gives the methods.
 """
 
 from unstuck.analysis.compare import compare_systems
+from unstuck.analysis.counts import fisher_exact, mcnemar, stratified_exact
 from unstuck.analysis.curves import fleet_curve, rank_history
 from unstuck.analysis.fleet import Fleet, fleets
 from unstuck.analysis.intervals import Estimate
@@ -16,10 +17,13 @@ __all__ = [
     "Estimate",
     "Fleet",
     "compare_systems",
+    "fisher_exact",
     "fit_log_sigmoid",
     "fleet_curve",
     "fleets",
+    "mcnemar",
     "rank_history",
+    "stratified_exact",
     "summarise",
     "waiting_times",
 ]

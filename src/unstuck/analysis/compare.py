@@ -1,5 +1,6 @@
 """Systems on one task, compared at equal cost."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -9,8 +10,9 @@ import pandas as pd
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
+from unstuck.analysis.curves import mean_at
 from unstuck.analysis.fleet import Fleet
-from unstuck.analysis.intervals import MIN_RUNS, REPLICATES, Estimate, Floats, estimate, limits
+from unstuck.analysis.intervals import MIN_RUNS, REPLICATES, Estimate, Floats, limits
 from unstuck.errors import UnstuckError
 
 PERMUTATIONS = 9999
@@ -23,6 +25,7 @@ class Comparison:
     # A row a pair: `first, second`; `wins`, the chance that a run of the first beats one of the
     # second, with `wins_low, wins_high`; a rank test's `p_value`; and Holm's `p_adjusted`.
     pairs: pd.DataFrame
+    least_p: float  # the least adjusted p that these numbers of runs could give
 
 
 def compare_systems(systems: Sequence[Fleet], rng: np.random.Generator) -> Comparison:
@@ -39,8 +42,9 @@ def compare_systems(systems: Sequence[Fleet], rng: np.random.Generator) -> Compa
         rows, columns=["first", "second", "wins", "wins_low", "wins_high", "p_value"]
     )
     pairs["p_adjusted"] = multipletests(pairs["p_value"], method="holm")[1] if rows else []
-    means = {fleet.system: _mean(fleet, best[fleet.system], rng) for fleet in systems}
-    return Comparison(cost, means, pairs)
+    means = {fleet.system: mean_at(fleet, cost, rng) for fleet in systems}
+    orders = [math.comb(len(a) + len(b), len(a)) for a, b in combinations(best.values(), 2)]
+    return Comparison(cost, means, pairs, 2 * len(orders) / max(orders, default=1))
 
 
 def win_rate(first: Floats, second: Floats) -> float:
@@ -63,10 +67,3 @@ def _contest(first: Floats, second: Floats, rng: np.random.Generator) -> tuple[f
             ranks, lambda a, _, axis: a.sum(axis), n_resamples=PERMUTATIONS, rng=rng
         ).pvalue
     return win_rate(first, second), low, high, p_value
-
-
-def _mean(fleet: Fleet, best: Floats, rng: np.random.Generator) -> Estimate:
-    values = fleet.to_scale(best[~np.isnan(best)])
-    if not len(values):
-        return Estimate(np.nan, np.nan, np.nan, 0)
-    return estimate(lambda draw: float(fleet.from_scale(values[draw].mean())), len(values), rng)

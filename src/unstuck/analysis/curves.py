@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import stats
 
 from unstuck.analysis.fleet import Fleet
-from unstuck.analysis.intervals import Estimate, Floats, Indices, estimate, interval
+from unstuck.analysis.intervals import Estimate, Floats, Indices, estimate, interval, mean_of
 
 CURVE_POINTS = 48
 
@@ -27,6 +27,12 @@ def chained_mean(values: Floats) -> Floats:
     level = np.concatenate([[0.0], np.cumsum(steps)])
     anchor = present.sum(axis=0).argmax()
     return np.asarray(level - level[anchor] + np.nanmean(values[:, anchor]))
+
+
+def mean_at(fleet: Fleet, cost: float, rng: np.random.Generator) -> Estimate:
+    """The plain mean of the runs that have a score at this cost."""
+    best = fleet.best_at([cost])
+    return mean_of(fleet.to_scale(best[~np.isnan(best)]), rng).map(fleet.from_scale)
 
 
 def fleet_curve(fleet: Fleet, rng: np.random.Generator) -> pd.DataFrame:

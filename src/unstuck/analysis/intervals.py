@@ -12,6 +12,7 @@ from scipy import stats
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
 REPLICATES = 500
+MAX_UNDEFINED = 0.05
 MIN_RUNS = 4  # with fewer, resampling gives intervals that are far too narrow to show
 
 
@@ -27,6 +28,11 @@ class Estimate:
     @property
     def has_interval(self) -> bool:
         return not (np.isnan(self.low) or np.isnan(self.high))
+
+    def map(self, rising: Callable[[Any], Any]) -> "Estimate":
+        """The same estimate on another scale."""
+        value, low, high = (float(rising(x)) for x in (self.value, self.low, self.high))
+        return Estimate(value, low, high, self.n)
 
 
 def interval(
@@ -51,7 +57,17 @@ def limits(replicates: Floats, runs: int) -> tuple[Any, Any]:
     tail = stats.norm.cdf(np.sqrt(runs / (runs - 1)) * stats.t.ppf(0.025, runs - 1))
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # an all-NaN column
         low = np.nanquantile(replicates, tail, axis=0, method="lower")
-        return low, np.nanquantile(replicates, 1 - tail, axis=0, method="higher")
+        high = np.nanquantile(replicates, 1 - tail, axis=0, method="higher")
+    # A statistic that many draws leave undefined rests on a run or two, and has no interval.
+    shaky = np.isnan(replicates).mean(axis=0) > MAX_UNDEFINED
+    return np.where(shaky, np.nan, low)[()], np.where(shaky, np.nan, high)[()]
+
+
+def mean_of(values: Floats, rng: np.random.Generator) -> Estimate:
+    """The mean of one value a run."""
+    if not len(values):
+        return Estimate(np.nan, np.nan, np.nan, 0)
+    return estimate(lambda draw: float(values[draw].mean()), len(values), rng)
 
 
 def estimate(

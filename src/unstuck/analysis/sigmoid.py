@@ -12,6 +12,7 @@ from unstuck.analysis.fleet import Fleet
 from unstuck.analysis.intervals import Estimate, Floats, Indices, estimate
 
 MIN_POINTS = 8
+PASSED = 0.05  # as a share of the whole gain
 BENT = 0.5  # a curve has bent once its slope is below this share of its steepest
 
 
@@ -63,7 +64,10 @@ def fit_log_sigmoid(fleet: Fleet, rng: np.random.Generator) -> SigmoidFit | None
         unbounded = -np.inf if fleet.minimize else np.inf
         return float(fleet.from_scale(fitted.limit if fitted.has_bent(x) else unbounded))
 
-    identified = estimate(floor, len(values), rng, 200) if sigmoid.has_bent(x) else None
+    # A late drop that the curve cannot follow leaves a "limit" that the fleet has already passed.
+    passed = (mean[-1] - sigmoid.limit) / (mean[-1] - mean[0]) > PASSED
+    settled = sigmoid.has_bent(x) and not passed
+    identified = estimate(floor, len(values), rng, 200) if settled else None
     return SigmoidFit(fleet, sigmoid, float(r_squared), identified)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from unstuck.analysis.curves import RankHistory, fleet_curve, rank_history, spread_change
+from unstuck.analysis.curves import RankHistory, fleet_curve, mean_at, rank_history, spread_change
 from unstuck.analysis.fleet import Fleet
 from unstuck.analysis.intervals import Estimate
 from unstuck.analysis.sigmoid import SigmoidFit, fit_log_sigmoid
@@ -15,6 +15,7 @@ from unstuck.analysis.waits import Waits, waiting_times
 @dataclass(frozen=True)
 class FleetSummary:
     fleet: Fleet
+    final_mean: Estimate  # the plain mean at the horizon, of the runs with a score there
     curve: pd.DataFrame
     fit: SigmoidFit | None
     spread_change: Estimate  # the band's width at the horizon, over its width at `fleet.midway`
@@ -25,6 +26,7 @@ class FleetSummary:
 def summarise(fleet: Fleet, rng: np.random.Generator) -> FleetSummary:
     return FleetSummary(
         fleet,
+        mean_at(fleet, fleet.horizon, rng),
         fleet_curve(fleet, rng),
         fit_log_sigmoid(fleet, rng),
         spread_change(fleet, rng),

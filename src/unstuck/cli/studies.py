@@ -17,6 +17,10 @@ AGENT_OPTIONS = (
     "command_seconds",
     "retries",
 )
+STRATEGY_OPTIONS = (
+    *("policy", "stall", "detector", "threshold", "embedding_model", "embedding_api_base"),
+    *("branches", "branch_budget", "runs", "episode"),
+)
 SANDBOX_OPTIONS = ("memory_gb", "file_gb", "cores")
 
 
@@ -58,6 +62,24 @@ def study(names: tuple[str, ...], params: Path | None, **flags: Any) -> None:
 @click.option("--max-hours", type=float, help="A time limit beside the budget.")
 @options.max_spend
 @options.dry_run
+@click.option(
+    "--policy",
+    help="At a stall: stop, replan, reset, fresh, informed, branch-select, branch-select-continue "
+    "or branch-distill. For several runs: best-of-n, board or communication.  [default: continue]",
+)
+@click.option(
+    "--stall", type=float, help="The spend with no gain that is a stall, or a schedule's period."
+)
+@click.option(
+    "--detector", help="score, overlap, confidence, embedding, fixed or luby; commas for any."
+)
+@click.option("--threshold", type=float, help="For the overlap, confidence or embedding detector.")
+@click.option("--embedding-model", help="A litellm model, for the embedding detector.")
+@click.option("--embedding-api-base", help="Its server.")
+@click.option("--branches", type=int, help="K, the branches of a race.  [default: 3]")
+@click.option("--branch-budget", type=float, help="For each branch.  [default: the stall]")
+@click.option("--runs", type=int, help="N, the runs that share a budget.  [default: 4]")
+@click.option("--episode", type=float, help="The spend between two posts.")
 @options.task_settings
 @options.api_base
 @options.price
@@ -77,9 +99,11 @@ def study(names: tuple[str, ...], params: Path | None, **flags: Any) -> None:
 def run(store: Path, **flags: Any) -> None:
     """Run a fleet on TASK, or extend it. What the store has is not paid for again."""
     from unstuck.engine.lab import DryRun
+    from unstuck.protocols import Strategy, run_campaigns
     from unstuck.studies.setup import CommandLineSetup
 
     agent = options.given(**{name: flags.pop(name) for name in AGENT_OPTIONS})
+    strategy = Strategy(**options.given(**{name: flags.pop(name) for name in STRATEGY_OPTIONS}))
     limits = options.given(**{name: flags.pop(name) for name in SANDBOX_OPTIONS})
     setup = CommandLineSetup(
         agent_settings=agent,
@@ -87,9 +111,15 @@ def run(store: Path, **flags: Any) -> None:
         store=str(store.absolute()),
         **options.given(**flags),
     )
+    if strategy.policy == "continue" and (strategy.stall or strategy.detector != "score"):
+        click.echo("With the policy continue, a stall changes nothing. See --policy.", err=True)
     try:
-        traces = setup.run_fleet()
+        if strategy.policy == "continue":
+            traces = setup.run_fleet()
+            print_status(traces, ["finished"] * len(traces))
+        else:
+            plans = [(strategy, leg) for leg in setup.first_legs()]
+            for campaign in run_campaigns(setup.lab, plans, setup.run_budget):
+                options.say(campaign.summary())
     except DryRun as stop:
         click.echo(stop)
-    else:
-        print_status(traces, ["finished"] * len(traces))

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from unstuck.engine.spend import Budget, Price, Spend, Usage
 
 Json = dict[str, Any]
+Question = Literal["status", "message", "post-mortem", "ranking"]
 
 
 class Record(BaseModel):
@@ -30,6 +31,8 @@ class Origin(Record):
     keeps_context: bool
     replicate: int
     prefix: Spend
+    cause: str = ""  # such as a stall. It is a record, and no part of the leg's identity
+    question: Question | None = None  # the leg's prompt asks for this in words, and for no work
 
 
 class Start(Record):

@@ -22,7 +22,12 @@ class TaskInfo:
     minimize: bool
     geometric: bool = False  # scores compare as ratios: log axes and geometric means
     margin: float = 0.0  # the least gain that counts as an escape; a fraction if geometric
+    repeatable: bool = False  # one tree always gets one grade, so it need not be graded again
     references: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def score_label(self) -> str:
+        return f"{self.score_name} ({'lower' if self.minimize else 'higher'} is better)"
 
 
 class Task(Protocol):

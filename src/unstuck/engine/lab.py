@@ -1,6 +1,7 @@
 """A store, a sandbox and a spend cap: where legs run, one at a time or side by side."""
 
 import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
@@ -53,7 +54,7 @@ class Lab:
     ) -> None:
         """`max_spend` caps new spend in dollars; with `needs_cap`, nothing is paid for without it.
 
-        `executor` makes a pool of a given size. The default gives each leg a thread.
+        At most `workers` legs are driven at once. `executor` makes a pool of a given size.
         """
         if workers is not None and workers < 1:
             raise UnstuckError(f"There must be at least one worker, not {workers}.")
@@ -64,7 +65,7 @@ class Lab:
         self.dry_run = dry_run
         self._lacks_cap = needs_cap and max_spend is None
         self.quiet = quiet
-        self._workers = workers or MAX_THREADS
+        self._free_workers = threading.Semaphore(workers or MAX_THREADS)
         self._executor = executor
         self._progress: Progress | None = None
 
@@ -77,17 +78,21 @@ class Lab:
 
         What the store already holds is read, not run again.
         """
-        check_unit(leg.agent, budget)
-
-        def ended(trace: Trace) -> str | None:
-            return budget.reached(trace.spend) or (until(trace) if until else None)
-
-        with self._locked(leg.run):
-            trace = self._stored(leg).until(ended)
-            self._show(trace)
-            if trace.unanswered or not ended(trace):
-                self._drive(leg, trace, budget, ended)
+        trace, ended = self.recall(leg, budget, until)
+        if not ended:
+            with self._free_workers, self._locked(leg.run):
+                trace, ended = self.recall(leg, budget, until)  # another driver may have gone on
+                if not ended:
+                    self._drive(leg, trace, budget, _ending(budget, until))
+        self._show(trace)
         return trace
+
+    def recall(self, leg: Leg, budget: Budget, until: Trigger | None = None) -> tuple[Trace, bool]:
+        """As much of `run`'s result as the store holds, and whether that is all of it."""
+        check_unit(leg.agent, budget)
+        ended = _ending(budget, until)
+        trace = self._stored(leg).until(ended)
+        return trace, not trace.unanswered and bool(ended(trace))
 
     def run_all(self, legs: Sequence[Leg], budget: Budget, title: str = "runs") -> list[Trace]:
         """Check that the legs fit the cap, then drive them side by side."""
@@ -125,9 +130,13 @@ class Lab:
                 f"A paid study needs MAX_SPEND. This one could spend ${dollars:,.2f}."
             )
 
-    def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    def map(
+        self, work: Callable[[Item], Result], items: Sequence[Item], most: int | None = None
+    ) -> list[Result]:
         """Do `work` on each item in parallel. One failure does not cut the others short."""
-        with self._executor(max(1, min(self._workers, len(items)))) as pool:
+        if len(items) == 1 and threading.current_thread() is not threading.main_thread():
+            return [work(items[0])]  # Ctrl-C goes to the main thread, so this one may do the work
+        with self._executor(max(1, min(most or MAX_THREADS, len(items)))) as pool:
             futures = [pool.submit(work, item) for item in items]
             try:
                 wait(futures)
@@ -191,6 +200,8 @@ class Lab:
     def _drive(self, leg: Leg, trace: Trace, budget: Budget, ended: Trigger) -> None:
         if self.dry_run:
             raise DryRun("Dry run: nothing was run.")
+        if self._lacks_cap and leg.agent.tariff and leg.agent.tariff.dearest_call:
+            raise UnstuckError("A paid study needs MAX_SPEND.")
         context = leg.agent.blank_context()
         for event in self.store.context_events(trace):
             context.observe(event)
@@ -213,3 +224,7 @@ class Lab:
                 )
             )
             driver.run(ended)
+
+
+def _ending(budget: Budget, until: Trigger | None) -> Trigger:
+    return lambda trace: budget.reached(trace.spend) or (until(trace) if until else None)

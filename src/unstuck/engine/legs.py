@@ -4,7 +4,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from unstuck.engine.events import Json, Origin, Start
+from unstuck.engine.events import Json, Origin, Question, Start
 from unstuck.engine.identity import digest
 from unstuck.engine.interfaces import Agent, Task
 from unstuck.engine.ledger import FORMAT
@@ -43,6 +43,8 @@ class Leg:
         replicate: int = 1,
         text: str = "",
         tree: str | None = None,
+        cause: str = "",
+        question: Question | None = None,
     ) -> "Leg":
         """A leg that begins at a step of this leg's `trace`, by default its last.
 
@@ -59,6 +61,8 @@ class Leg:
             keeps_context=policy.keeps_context,
             replicate=replicate,
             prefix=trace.prefix + point.spend,
+            cause=cause,
+            question=question,
         )
         settings = self.start.settings
         inherited = point.tree if policy.keeps_workspace else settings["starter"]
@@ -112,7 +116,9 @@ def _start(
     entropy: int,
 ) -> Start:
     # Changing what goes into this digest renames every stored leg, which would be paid for again.
-    lineage = origin.model_dump(exclude={"prefix"}) if origin else None
+    lineage = (
+        origin.model_dump(exclude={"prefix", "cause"}, exclude_defaults=True) if origin else None
+    )
     identity = digest([settings, seed, lineage, prompt, tree])
     label = f"{origin.policy}{origin.replicate}" if origin else f"seed{seed}"
     return Start(

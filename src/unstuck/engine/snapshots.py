@@ -52,11 +52,19 @@ class Snapshots:
             elif kind == "link":
                 path.symlink_to(content)
             else:
-                shutil.copyfile(self._stored(content), path)
+                shutil.copyfile(self.stored(content), path)
                 path.chmod(0o755 if kind == "program" else 0o644)
 
+    def files(self, tree: str, folder: str = "") -> Iterator[Entry]:
+        """Each file and link, by its path."""
+        for name, kind, content in self._listing(tree):
+            if kind == "folder":
+                yield from self.files(content, f"{folder}{name}/")
+            else:
+                yield folder + name, kind, content
+
     def _listing(self, tree: str) -> list[Entry]:
-        return [tuple(entry) for entry in json.loads(self._stored(tree).read_bytes())]
+        return [tuple(entry) for entry in json.loads(self.stored(tree).read_bytes())]
 
     def _save_folder(self, nodes: list["_Node"], known: dict[tuple[int, ...], str]) -> str:
         listing = json.dumps(list(self._entries(nodes, known)))
@@ -104,7 +112,7 @@ class Snapshots:
     def _path(self, name: str) -> Path:
         return self.root / f"{name[:2]}/{name[2:]}"
 
-    def _stored(self, name: str) -> Path:
+    def stored(self, name: str) -> Path:
         path = self._path(name)
         if not path.exists():
             raise UnstuckError(f"The store has lost {path}. Restore it from a copy.")

@@ -1,11 +1,13 @@
 """The folder that holds every ledger and snapshot."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
 
-from unstuck.engine.events import Event, Start, Stop
+from unstuck.engine.events import Event, Json, Start, Stop
+from unstuck.engine.identity import digest
 from unstuck.engine.ledger import read_events
 from unstuck.engine.snapshots import Snapshots
 from unstuck.engine.trace import Trace
@@ -72,6 +74,16 @@ class Store:
                 return "interrupted"
         except Timeout:
             return "running"
+
+    def choose(self, key: object, more: Callable[[list[Json]], list[Json]]) -> list[Json]:
+        """The choices stored under `key`, after adding those that `more` makes given them."""
+        path = self.root / "choices" / f"{digest(key)[:16]}.json"
+        with FileLock(path.with_suffix(".lock")):
+            made: list[Json] = json.loads(path.read_bytes()) if path.exists() else []
+            if added := more(made):
+                path.with_suffix(".partial").write_text(json.dumps(made + added, indent=1))
+                path.with_suffix(".partial").replace(path)
+        return made + added
 
     def _names(self) -> list[str]:
         if not (self.root / "runs").is_dir():

@@ -62,9 +62,9 @@ class Toolbox:
         """Run one reply's calls on `tree`. Returns their results and the tree after them."""
         results = []
         for call in calls[:MAX_CALLS]:
-            result = self._run(call)
+            result = self._run(call, tree)
             try:
-                tree = self.workspace.snapshot()
+                tree = tree if result.submission else self.workspace.snapshot()
             except WorkspaceTooLarge as error:
                 self.workspace.restore(tree)
                 undone = f"{result.output}\n{error} This command's changes were undone."
@@ -73,13 +73,13 @@ class Toolbox:
         refusal = f"Not run: make at most {MAX_CALLS} tool calls in one reply."
         return results + [ToolResult(id=c.id, output=refusal) for c in calls[MAX_CALLS:]], tree
 
-    def _run(self, call: ToolCall) -> ToolResult:
+    def _run(self, call: ToolCall, tree: str) -> ToolResult:
         arguments = call.arguments.strip() or "{}"
         try:
             if call.name == "bash":
                 return self._bash(call.id, _Bash.model_validate_json(arguments))
             if call.name == "submit":
-                return self._submit(call.id, _Submit.model_validate_json(arguments))
+                return self._submit(call.id, _Submit.model_validate_json(arguments), tree)
         except ValidationError as error:
             problem = error.errors()[0]
             where = ".".join(map(str, problem["loc"])) or "arguments"
@@ -98,8 +98,7 @@ class Toolbox:
             ending = f"[exit code {done.exit_code}]"
         return ToolResult(id=call_id, output=f"{done.output.rstrip()}\n{ending}".lstrip("\n"))
 
-    def _submit(self, call_id: str, arguments: _Submit) -> ToolResult:
-        tree = self.workspace.snapshot()
+    def _submit(self, call_id: str, arguments: _Submit, tree: str) -> ToolResult:
         grade = self.workspace.grade(tree, self.task, self.sandbox)
         submission = Submission(
             grade=grade, tree=tree, note=arguments.note or "", confidence=arguments.confidence

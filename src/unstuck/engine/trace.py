@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from unstuck.engine.events import Call, Compaction, Drive, Event, Reply, Start, Step, Submission
-from unstuck.engine.spend import Spend
+from unstuck.engine.spend import Budget, Spend
 from unstuck.errors import UnstuckError
 
 
@@ -84,6 +84,15 @@ class Trace:
         if score is None or other is None:
             return score is not None
         return score < other if self.start.minimize else score > other
+
+    def best_within(self, budget: Budget) -> Attempt | None:
+        """The best attempt, leaving out work that finished beyond the budget."""
+        best = None
+        for attempt in self.attempts:
+            in_time = attempt.spend.cost(budget.unit) <= budget.amount
+            if in_time and self.beats(attempt.score, best.score if best else None):
+                best = attempt
+        return best
 
     def point(self, step: int) -> Point:
         if not 0 <= step < len(self.points):

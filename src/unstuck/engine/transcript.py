@@ -17,6 +17,7 @@ def transcript(trace: Trace) -> Iterator[str]:
                 yield f"== {event.run}: {event.system} on {event.task}"
                 if origin:
                     yield f"== {origin.policy}, from step {origin.step} of {origin.parent}"
+                    yield from filter(None, [origin.cause and f"== because: {origin.cause}"])
                 yield _quoted(event.prompt)
             case Reply():
                 yield f"\n== step {step}{_price(event)}"

@@ -16,6 +16,7 @@ class Workspace:
         self._snapshots = snapshots
         self.folder = scratch / "workspace"
         self._known: dict[tuple[int, ...], str] = {}
+        self._grades: dict[str, Grade] = {}
         self.restore(tree)
 
     def snapshot(self) -> str:
@@ -29,10 +30,13 @@ class Workspace:
 
     def grade(self, tree: str, task: Task, sandbox: Sandbox) -> Grade:
         """Grade a stored tree, so that what was graded is exactly what was kept."""
+        if task.info.repeatable and tree in self._grades:
+            return self._grades[tree]
         copy = self._scratch / "graded"
         self._snapshots.restore(tree, copy)
         try:
-            return task.grade(copy, sandbox)
+            self._grades[tree] = task.grade(copy, sandbox)
+            return self._grades[tree]
         except Exception as error:
             return Grade(status="error", feedback=f"The grader failed: {error!r}")
         finally:

@@ -11,6 +11,7 @@ from unstuck.analysis.summary import FleetSummary
 from unstuck.engine import TaskInfo
 from unstuck.report.fleet_figures import limit_name
 from unstuck.report.words import (
+    SIGNIFICANT,
     TOO_FEW,
     count,
     decimal,
@@ -21,21 +22,20 @@ from unstuck.report.words import (
     with_interval,
 )
 
-SIGNIFICANT = 0.05
-
 
 def outcome(summary: FleetSummary, info: TaskInfo) -> str:
-    fleet = summary.fleet
+    fleet, mean = summary.fleet, summary.final_mean
+    at = f"{number(fleet.horizon)} {fleet.unit}"
+    if not mean.n:
+        return f"No run has a score after {at}, so there is no curve to describe."
     runs = count(len(fleet.runs), "run")
-    bests = [best for run in fleet.runs for best in run.best[-1:] if not math.isnan(best)]
-    if summary.curve.empty:
-        return f"Only {len(bests)} of {runs} got a score in time, so there is no curve to describe."
-    last = summary.curve.iloc[-1]
-    mean = Estimate(last["mean"], last["mean_low"], last["mean_high"], len(fleet.runs))
+    if mean.n < len(fleet.runs):
+        runs = f"the {mean.n} of {runs} that get there with a score"
+    best = fleet.best_at([fleet.horizon])
     return (
-        f"After {number(fleet.horizon)} {fleet.unit}, the {'geometric ' * fleet.geometric}mean of "
-        f"{runs} is {with_interval(mean, unit=info.score_name)}. "
-        f"Their best scores range from {score(min(bests))} to {score(max(bests))}."
+        f"After {at}, the {'geometric ' * fleet.geometric}mean of {runs} is "
+        f"{with_interval(mean, unit=info.score_name)}. "
+        f"Their best scores range from {score(np.nanmin(best))} to {score(np.nanmax(best))}."
     )
 
 
@@ -45,7 +45,7 @@ def plateau(summary: FleetSummary, info: TaskInfo) -> str:
         return f"The mean is too short or too flat to fit, so its {name} is not identified."
     opening = f"A log-sigmoid fits the mean with R² = {fit.r_squared:.3f}"
     if fit.floor is None:
-        return f"{opening}, but the curve has not bent, so its {name} is not identified."
+        return f"{opening}, but the curve has not levelled off, so its {name} is not identified."
     floor = fit.floor
     if floor.has_interval and not np.isfinite(_scaled_limits(summary, floor)).all():
         bound = score(floor.high if summary.fleet.minimize else floor.low)
@@ -141,7 +141,7 @@ def contrast(result: Comparison, unit: str) -> list[str]:
             f"{percent(max(pair.wins, 1 - pair.wins))} of the time "
             f"(p = {p_value(pair.p_adjusted)})."
         )
-    if not found and min(mean.n for mean in result.means.values()) < MIN_RUNS:
+    if not found and result.least_p >= SIGNIFICANT:
         return [f"Whether the systems differ: {TOO_FEW}."]
     smallest = p_value(result.pairs["p_adjusted"].min())
     return found or [f"{at}, no system is clearly ahead of another (smallest p = {smallest})."]

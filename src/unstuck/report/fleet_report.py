@@ -131,6 +131,10 @@ class FleetReport:
             early = ranks[fleet.midway]
             final = ranks.loc[early == early.min()].iloc[:, -1].mean()
             leader = f"{words.number(final)} of {len(ranks)}"
+            if (early == early.min()).sum() > 1:
+                leader = "no single run led"
+            if not np.isfinite(summary.spread_change.value):
+                change = "none early on"
         if summary.spread_change.has_interval and np.isfinite(summary.spread_change.value):
             change = f"{words.number(summary.spread_change.value, 2)} times its early share"
         return {

@@ -14,6 +14,24 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormat
 BLUE, ORANGE, GREEN, VERMILION = "#0072B2", "#E69F00", "#009E73", "#D55E00"
 PURPLE, SKY, BLACK, GREY = "#CC79A7", "#56B4E9", "#222222", "#999999"
 PALETTE = (BLUE, ORANGE, GREEN, VERMILION, PURPLE, SKY, BLACK, GREY)
+# Protocols that share a colour never share a panel of curves.
+POLICY_COLOURS = {
+    "continue": BLUE,
+    "reset": VERMILION,
+    "fresh": GREEN,
+    "informed": ORANGE,
+    "replan": PURPLE,
+    "stop": GREY,
+    "reset-fixed": BLACK,
+    "reset-luby": SKY,
+    "branch-select": BLACK,
+    "branch-select-continue": SKY,
+    "branch-distill": "#882255",
+    "best-of-n": BLACK,
+    "breaks": SKY,
+    "board": "#999933",
+    "communication": "#882255",
+}
 
 STYLE: dict[Any, Any] = {
     "font.size": 9.5,
@@ -43,6 +61,10 @@ def panels(
 def colour(index: int, of: int) -> str:
     """A colour for each of a few things; one for all when there are too many to tell apart."""
     return PALETTE[index] if of <= len(PALETTE) else BLUE
+
+
+def policy_colour(name: str) -> str:
+    return POLICY_COLOURS.get(name, BLACK)
 
 
 def label_axes(axes: Axes, x: str, y: str, *, log_x: bool = False, log_y: bool = False) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 from unstuck.analysis import Estimate
 
+SIGNIFICANT = 0.05
 TOO_FEW = "too few runs to tell"
 
 
@@ -23,7 +24,7 @@ def score(value: float) -> str:
 
 
 def percent(value: float) -> str:
-    return f"{value:.1%}" if abs(value) < 0.095 else f"{value:.0%}"
+    return f"{value:.1%}".replace(".0%", "%") if abs(value) < 0.095 else f"{value:.0%}"
 
 
 def decimal(value: float) -> str:
@@ -39,6 +40,12 @@ def with_interval(estimate: Estimate, form: Callable[[float], str] = score, unit
     if not estimate.has_interval:
         return f"{value} (too few runs for an interval)"
     return f"{value} (95% interval {form(estimate.low)} to {form(estimate.high)})"
+
+
+def interval_cell(estimate: Estimate, form: Callable[[float], str]) -> str:
+    """For a table, whose header names the interval."""
+    interval = f" ({form(estimate.low)} to {form(estimate.high)})" if estimate.has_interval else ""
+    return form(estimate.value) + interval
 
 
 def count(n: int, noun: str, plural: str = "") -> str:

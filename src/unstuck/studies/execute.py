@@ -1,6 +1,7 @@
 """Run a notebook through papermill. Importing this takes seconds, so it is done late."""
 
 import logging
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -25,9 +26,15 @@ def execute(notebook: Path, parameters: Json) -> Any:
 
             def __init__(self, **options: Any) -> None:
                 specs = KernelSpecManager(kernel_dirs=[])
+                # After Ctrl-C the kernel waits for its calls in flight, so allow it time.
+                options["shutdown_wait_time"] = 4 * 3600
                 super().__init__(
                     kernel_spec_manager=specs, transport="ipc", ip=f"{sockets}/kernel", **options
                 )
+
+            async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
+                # What cells print still arrives. This is only the kernel's noise on being stopped.
+                await super().start_kernel(**options | {"stderr": subprocess.DEVNULL})
 
         try:
             return papermill.execute_notebook(

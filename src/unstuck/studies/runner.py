@@ -1,6 +1,5 @@
 """Run a study's notebook through papermill, unless its report is up to date."""
 
-import ast
 import hashlib
 import json
 import re
@@ -13,18 +12,13 @@ from unstuck.engine.events import Json
 from unstuck.engine.identity import digest, shipped_files
 from unstuck.errors import UnstuckError, unknown
 from unstuck.report.pages import render_report, summary_of, write_index
+from unstuck.studies.notebook import Notebook, notebooks
 from unstuck.studies.setup import Setup, project_root
 
 # These change whether and how fast a study runs, and never what it finds.
 NOT_RESULTS = {"max_spend", "dry_run", "workers"}
+GUARDS = {"max_spend", "dry_run"}
 IN_LABEL = {"task", "profile"}
-
-
-def notebooks() -> dict[str, Path]:
-    """Studies by name, in order. A notebook in ./notebooks replaces the bundled one of its name."""
-    folders = (bundled("notebooks"), project_root() / "notebooks")
-    paths = [path for folder in folders for path in sorted(folder.glob("[0-9]*_*.ipynb"))]
-    return {path.stem.partition("_")[2]: path for path in paths}
 
 
 def read_parameters(path: Path) -> Json:
@@ -38,28 +32,43 @@ def read_parameters(path: Path) -> Json:
 
 
 def run_studies(names: list[str], parameters: Json) -> None:
-    """Run the named studies, or all of them, and bring the index up to date after each."""
-    known = notebooks()
+    """Run the named studies, or all that apply, and bring the index up to date after each."""
+    known = {name: Notebook(path) for name, path in notebooks().items()}
     for name in names:
         if name not in known:
             raise unknown("study", name, known)
-    accepted = {name: _parameter_names(known[name]) for name in names or known}
-    allowed = sorted(set().union(*accepted.values()))
+    if not names:
+        names = [
+            name for name in known if "data" not in parameters or "data" in known[name].defaults
+        ]
+        names = names[:1] if parameters.get("model") else names  # only the main job pays unasked
+    if len(names) > 1 and parameters.get("model"):
+        raise UnstuckError(
+            "With a model, run one study at a time, so that MAX_SPEND covers it all."
+        )
+    allowed = sorted({parameter for name in names for parameter in known[name].defaults})
     for parameter in parameters:
         if parameter not in allowed:
             raise unknown("parameter", parameter, allowed)
-    for name, its_own in accepted.items():
-        _run_study(name, known[name], {k: v for k, v in parameters.items() if k in its_own})
+        if lacking := [
+            n for n in names if parameter in GUARDS and parameter not in known[n].defaults
+        ]:
+            raise UnstuckError(f"The study {lacking[0]} has no parameter {parameter} to obey.")
+    for name in names:
+        for preset in known[name].presets(parameters):
+            _run_study(name, known[name], preset, parameters)
 
 
-def _run_study(name: str, notebook: Path, parameters: Json) -> None:
-    setup = Setup.from_notebook(parameters)
-    deciding = {key: value for key, value in parameters.items() if key not in NOT_RESULTS}
+def _run_study(name: str, notebook: Notebook, preset: Json, given: Json) -> None:
+    usual = notebook.defaults | preset
+    changed = {key: value for key, value in given.items() if key in usual and value != usual[key]}
+    deciding = {key: value for key, value in changed.items() if key not in NOT_RESULTS}
+    setup = Setup.from_notebook(usual | changed)
     reports = project_root() / "reports"
     report = reports / _label(setup, deciding) / f"{name}.html"
     stamp = report.with_suffix(".json")
     source = shipped_files(PACKAGE) | _contents(bundled("data/published"))
-    fingerprint = digest([str(deciding), notebook.read_text("utf-8"), source, _inputs(setup)])
+    fingerprint = digest([str(deciding), notebook.text, source, _inputs(setup)])
     current = stamp.exists() and json.loads(stamp.read_text("utf-8"))["fingerprint"] == fingerprint
     shown = report.relative_to(project_root())
     if current and report.exists() and not setup.dry_run:
@@ -67,23 +76,17 @@ def _run_study(name: str, notebook: Path, parameters: Json) -> None:
     else:
         from unstuck.studies.execute import execute
 
-        if not (executed := execute(notebook, parameters)):
+        if not (executed := execute(notebook.path, preset | changed)):
             return
         report.parent.mkdir(parents=True, exist_ok=True)
         stamp.unlink(missing_ok=True)  # a kill must not leave an old stamp on a new report
         report.with_suffix(".ipynb").write_text(json.dumps(executed, indent=1), "utf-8")
         report.write_text(render_report(executed), "utf-8")
-        stamp.write_text(json.dumps(summary_of(executed) | {"fingerprint": fingerprint}), "utf-8")
-        print(f"Wrote {shown}.")
+        summary = summary_of(executed)
+        summary["fingerprint"] = "" if "unfinished" in summary else fingerprint
+        stamp.write_text(json.dumps(summary), "utf-8")
+        print(f"Wrote {shown}. {summary.get('unfinished', '')}".strip())
     write_index(reports)
-
-
-def _parameter_names(notebook: Path) -> set[str]:
-    """The names that the cell tagged `parameters` assigns."""
-    cells = json.loads(notebook.read_bytes())["cells"]
-    tagged = [cell for cell in cells if "parameters" in cell["metadata"].get("tags", [])]
-    nodes = (node for cell in tagged for node in ast.walk(ast.parse("".join(cell["source"]))))
-    return {node.id for node in nodes if isinstance(node, ast.Name) and type(node.ctx) is ast.Store}
 
 
 def _label(setup: Setup, parameters: Json) -> str:
@@ -92,7 +95,7 @@ def _label(setup: Setup, parameters: Json) -> str:
     text = Path(setup.data).stem if setup.data else "-".join(words)
     label = re.sub(r"[^A-Za-z0-9+]+", "-", text).strip("-")[:80]
     others = sorted((key, str(value)) for key, value in parameters.items() if key not in IN_LABEL)
-    return f"{label}-{digest([text, others])[:8]}" if others else label
+    return f"{label}-{digest([text, others])[:8]}" if others or setup.models else label
 
 
 def _inputs(setup: Setup) -> object:

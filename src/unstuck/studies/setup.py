@@ -11,7 +11,8 @@ import pandas as pd
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from unstuck import catalog
-from unstuck.engine import Agent, Budget, Lab, Sandbox, Task, TaskInfo, Trace
+from unstuck.agents.llm import LLMAgent
+from unstuck.engine import Agent, Budget, Lab, Leg, Sandbox, Task, TaskInfo, Trace
 from unstuck.engine.events import Json
 from unstuck.engine.sandbox import needs_isolation
 from unstuck.engine.spend import Unit
@@ -123,6 +124,13 @@ class Setup(Settings):
 
     @cached_property
     def lab(self) -> Lab:
+        for agent in self.agents:
+            hosted = isinstance(agent, LLMAgent) and agent.address is None
+            if self.needs_cap and hosted and agent.tariff is None:
+                raise UnstuckError(
+                    f"{agent.name} has no known price, so MAX_SPEND could not hold. Give "
+                    "PRICE=IN,OUT in dollars per million tokens, or 0,0 if it is free."
+                )
         limits = SandboxSettings(**self.sandbox_settings).model_dump(exclude_none=True)
         return Lab(
             project_root() / Path(self.store).expanduser(),
@@ -132,6 +140,18 @@ class Setup(Settings):
             dry_run=self.dry_run,
             workers=self.workers,
         )
+
+    def share_of_budget(self, share: float) -> float:
+        amount = self.run_budget.amount * share
+        return max(1, round(amount)) if self.run_budget.unit == "steps" else float(f"{amount:.3g}")
+
+    def first_legs(self) -> list[Leg]:
+        """Each seed's, for a study that takes one system."""
+        if len(self.agents) > 1:
+            raise UnstuckError("This study takes one system at a time.")
+        _ = self.run_budget, self.starter_score
+        seeds = range(1, self.seed_count + 1)
+        return [self.lab.leg(self.problem, self.agents[0], seed) for seed in seeds]
 
     def run_fleet(self) -> list[Trace]:
         """Run whatever part of the fleet the store lacks. With `data`, nothing runs."""

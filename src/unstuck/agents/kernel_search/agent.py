@@ -2,17 +2,18 @@
 
 import json
 import math
+import re
 import shlex
-from collections import Counter
 from pathlib import Path
 
 import numpy as np
 from pydantic import Field
 
 from unstuck.agents.kernel_search.moves import MOVES, apply_move, blank_plan
+from unstuck.agents.kernel_search.notes import Record, offer, read_offers, read_record
 from unstuck.agents.kernel_search.optimizer.graph import Plan
 from unstuck.agents.offline import OfflineAgent
-from unstuck.engine.events import Event, Reply, Step
+from unstuck.engine.events import Event, Question, Reply, Start, Step
 from unstuck.engine.identity import shipped_files
 from unstuck.engine.interfaces import Turn
 from unstuck.engine.tools import tool_call
@@ -49,20 +50,24 @@ class SearchContext:
 
     def __init__(self, agent: KernelSearchAgent) -> None:
         self.agent = agent
-        self.looked = False
-        self.found: list[Plan] = []  # in the workspace on arrival, and not yet measured
+        self.must_look = True
+        self.tree = ""
+        self.question: Question | None = None
+        self.found: list[Plan] = []  # in the workspace or in a message, and not yet measured
         self.best = blank_plan(agent.regions)
         self.best_cycles = math.inf
         self.tried: set[str] = set()
-        self.gains: Counter[str] = Counter()
-        self.misses: Counter[str] = Counter()
+        self.own = Record()
+        self.heard = Record()  # kept apart, so that it is never passed on as our own
         self.pending = Reply()
 
     def respond(self, turn: Turn) -> Reply:
-        if not self.looked:
+        if self.question:
+            return Reply(text=self._answer())
+        if self.must_look:
             return Reply(text="Look around.", calls=(tool_call("bash", command=_setup_script()),))
         if self.found:
-            return self._attempt(self.found[0], None, "Measure the plan that is here.")
+            return self._attempt(self.found[0], None, "Measure a plan that I have not tried.")
         for _ in range(DRAWS):
             move = self._choose_move(turn.rng)
             plan, change = apply_move(self.best, move, self.agent.reach, turn.rng)
@@ -71,35 +76,62 @@ class SearchContext:
         return self._attempt(plan, move, change)
 
     def observe(self, event: Event) -> None:
-        if isinstance(event, Reply):
-            self.pending = event
-        elif isinstance(event, Step) and not self.looked:
-            lines = dict.fromkeys(event.results[0].output.splitlines())
-            self.found = [json.loads(line) for line in lines if line.startswith("{")] or [self.best]
-            self.looked = True
-        elif isinstance(event, Step) and (submission := event.results[-1].submission):
-            self._learn(**self.pending.state, cycles=submission.grade.score or math.inf)
+        match event:
+            case Start(origin=origin):
+                self.question = origin.question if origin else None
+                self.must_look |= event.tree != self.tree
+                self._read(event.prompt)
+            case Reply():
+                self.pending = event
+            case Step(results=results):
+                self.tree, self.question = event.tree, None
+                if results and (submission := results[-1].submission):
+                    self._learn(**self.pending.state, cycles=submission.grade.score or math.inf)
+                elif results:
+                    plans = re.findall(r"\{.*?\}", results[0].output, re.DOTALL)
+                    self._consider([*map(json.loads, plans)] or [self.best])
+                    self.must_look = False
+
+    def _read(self, text: str) -> None:
+        if (record := read_record(text)).tries:
+            self.heard = record  # records are cumulative, so the latest replaces the last
+        offers = sorted(read_offers(text), key=lambda offer: offer[0])[:1]
+        self._consider([plan for cycles, plan in offers if cycles < self.best_cycles])
+
+    def _consider(self, plans: list[Plan]) -> None:
+        for plan in plans:
+            if _text(plan) not in self.tried and plan not in self.found:
+                self.found.append(plan)
+
+    def _answer(self) -> str:
+        if self.question == "ranking":
+            return self.heard.in_words()
+        if self.question == "status":
+            return self.own.in_words(most=3)
+        shares_plan = self.question == "message" and self.best_cycles < math.inf
+        return self.own.in_words() + f" {offer(self.best, self.best_cycles)}" * shares_plan
 
     def _learn(self, plan: Plan, move: str | None, cycles: float) -> None:
         self.tried.add(_text(plan))
         if move is None:
-            self.found.pop(0)
+            self.found.remove(plan)
         else:
-            (self.gains if cycles < self.best_cycles else self.misses)[move] += 1
+            self.own.tries[move] += 1
+            self.own.gains[move] += cycles < self.best_cycles
         if cycles <= self.best_cycles and cycles < math.inf:  # a tie is kept: it may open a way
             self.best, self.best_cycles = plan, cycles
 
     def _choose_move(self, rng: np.random.Generator) -> str:
         """Thompson sampling on each move's chance of a gain."""
-        return max(MOVES, key=lambda move: rng.beta(1 + self.gains[move], 1 + self.misses[move]))
+        known = self.own + self.heard
+        gains, tries = known.gains, known.tries
+        return max(MOVES, key=lambda m: rng.beta(1 + gains[m], 1 + tries[m] - gains[m]))
 
     def _attempt(self, plan: Plan, move: str | None, note: str) -> Reply:
         command = _write("plan.json", _text(plan))
         if move:
             command += _write("best_plan.json", _text(self.best))
-        chance = (
-            (1 + self.gains[move]) / (2 + self.gains[move] + self.misses[move]) if move else None
-        )
+        chance = (self.own + self.heard).chance(move) if move else None
         calls = (
             tool_call("bash", command=command),
             tool_call("submit", note=note, confidence=chance),
@@ -120,4 +152,5 @@ def _write(path: str, text: str) -> str:
 
 
 def _text(plan: Plan) -> str:
-    return json.dumps(plan, sort_keys=True, separators=(",", ":")) + "\n"
+    """JSON with a line for each region, so that a diff of two plans can be read."""
+    return json.dumps(plan, sort_keys=True).replace("], [", "],\n[").replace("[[", "[\n[") + "\n"

@@ -11,13 +11,13 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from unstuck.agents.llm.billing import PriceList, listed_prices, listing, parse_price
 from unstuck.agents.llm.client import Client
 from unstuck.agents.llm.conversation import Conversation
-from unstuck.agents.llm.library import litellm
 from unstuck.agents.llm.server import served_model
 from unstuck.engine.events import Json
 from unstuck.engine.identity import shipped_files
 from unstuck.engine.interfaces import Tariff
 from unstuck.engine.tools import MAX_STEP_BYTES
 from unstuck.errors import UnstuckError
+from unstuck.litellm_loader import litellm, placeholder_key
 from unstuck.settings import Settings
 
 REVISION = 1  # raise it when the same settings and prompts would lead to another conversation
@@ -55,6 +55,11 @@ class LLMAgent(Settings):
             if name in OWN_OPTIONS:
                 raise UnstuckError(f"{name} is set by the agent, and cannot be a model option.")
         _ = self.prices, self.address  # a wrong price, model or address stops here
+        if self._has_own_compaction and self.compaction_size < self._compaction_setting:
+            raise UnstuckError(
+                f"{self.model} has room to compact at {self.compaction_size:,} tokens at most, not "
+                f"{self._compaction_setting:,}. If its window is larger than that, give --window."
+            )
 
     @property
     def name(self) -> str:
@@ -139,8 +144,8 @@ class LLMAgent(Settings):
             "max_tokens": self._max_tokens,
             "timeout": self.request_seconds,
         }
-        if self.address and not litellm().validate_environment(self.model)["keys_in_environment"]:
-            options["api_key"] = "none"  # a local server takes any key, but litellm needs one
+        if self.address:
+            options |= placeholder_key(self.model)
         return Client(options, self.retries, self.first_pause)
 
     @cached_property

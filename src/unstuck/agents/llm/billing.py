@@ -3,12 +3,12 @@
 import json
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from unstuck.agents.llm.library import litellm
 from unstuck.engine.events import Bill, Json
 from unstuck.engine.spend import Price, Usage
 from unstuck.errors import UnstuckError
+from unstuck.litellm_loader import litellm
 
 BYTES_PER_TOKEN = 3  # on the low side for English and code, so that estimates run high
 LISTED_AS = {
@@ -95,9 +95,11 @@ def estimate_tokens(content: object) -> int:
 def make_bill(usage: Json, request: object, response: object, prices: PriceList | None) -> Bill:
     """Where the provider reports no usage, estimate it, with nothing counted as cached."""
     counted = reported_usage(usage)
-    if estimated := not counted.prompt:
-        output = counted.output or estimate_tokens(response)
-        counted = Usage(input=estimate_tokens(request), output=output)
+    estimated = not (counted.prompt and counted.output)
+    if not counted.prompt:
+        counted = replace(counted, input=estimate_tokens(request))
+    if not counted.output:
+        counted = replace(counted, output=estimate_tokens(response))
     price = prices.at(counted.prompt) if prices else None
     return Bill(usage=counted, price=price, estimated=estimated)
 

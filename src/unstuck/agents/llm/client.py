@@ -1,7 +1,6 @@
 """One request to a provider, with failures sorted into those to retry, to bill and to report."""
 
 import json
-import os
 import random
 import re
 import sys
@@ -10,10 +9,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from unstuck.agents.llm.library import litellm
 from unstuck.engine.events import Json
 from unstuck.engine.process import Interrupted
 from unstuck.errors import UnstuckError
+from unstuck.litellm_loader import describe, litellm
 
 RETRY_STATUSES = (408, 409, 429)
 LONGEST_PAUSE = 60
@@ -73,12 +72,14 @@ class Client:
                 **self.options, **request, max_retries=0, num_retries=0, logger_fn=watch
             )
         except Exception as error:
+            if _caused_by(error, "ReadTimeout"):  # it was sent, so the provider may well bill it
+                return Answer(None, {}, raw="no response in time")
             body = _json_object(bodies[0]) if bodies else {}
+            usage = body["usage"] if isinstance(body.get("usage"), dict) else {}
             refused = body.get("error") or _caused_by(error, "HTTPStatusError", "TransportError")
-            if not bodies or refused or getattr(error, "status_code", None) != 500:
-                raise
-            usage = body.get("usage")
-            return Answer(None, usage if isinstance(usage, dict) else {}, raw=bodies[0])
+            if usage or (bodies and not refused and getattr(error, "status_code", None) == 500):
+                return Answer(None, usage, raw=bodies[0])
+            raise
         usage = response.model_dump(include={"usage"}, warnings=False).get("usage") or {}
         if not response.choices:
             return Answer(None, usage, raw="a response with no message")
@@ -110,13 +111,7 @@ class Client:
         return min(pause, LONGEST_PAUSE)
 
     def _describe(self, error: Exception) -> str:
-        """One line, for the ledger too. Providers sometimes quote the key that they refuse."""
-        text = str(error).partition("Traceback")[0]
-        for name, value in os.environ.items():
-            if len(value) >= 8 and re.search("KEY|TOKEN|SECRET", name):
-                text = text.replace(value, f"[{name}]")
-        text = " ".join(text.replace("litellm.", "").split())[:300].rstrip(".")
-        return f"{self.options['model']}: {text}."
+        return describe(self.options["model"], error)
 
 
 def _json_object(text: str) -> Json:

@@ -32,17 +32,23 @@ class Conversation:
         self.summary = ""
         # Each is a reply with everything that answers it, so a cut between two parts nothing.
         self.exchanges: list[list[Json]] = []
+        self.unread: list[Json] = []  # what the harness has added, which a summary must not swallow
         self.tokens = 0
+        self._asked = False
         self._cut_off = False
 
     def observe(self, event: Event) -> None:
         match event:
-            case Start() if not self.briefing:
-                self.briefing = event.prompt
-            case Start() if event.prompt:
-                self.exchanges.append([_user(event.prompt)])
+            case Start():
+                self._asked = bool(event.origin and event.origin.question)
+                if not self.briefing:
+                    self.briefing = event.prompt
+                elif event.prompt:
+                    self.unread.append(_user(event.prompt))
+                    self.tokens += estimate_tokens(event.prompt)
             case Reply():
-                self.exchanges.append([_sendable(event.state["message"])])
+                self.exchanges.append([*self.unread, _sendable(event.state["message"])])
+                self.unread = []
                 self.tokens = event.bill.usage.total if event.bill else 0
                 self._cut_off = event.state["finish"] == "length"
             case Step():
@@ -50,11 +56,11 @@ class Conversation:
                 self.exchanges[-1] += answers
                 self.tokens += estimate_tokens(answers)
             case Compaction():
-                self.summary = event.summary or self.summary or "(No summary was written.)"
+                self.summary = event.summary
                 self.exchanges, self.tokens = [], 0
 
     def respond(self, turn: Turn) -> Reply | Compaction | Garbled:
-        if self.tokens < self.agent.compaction_size:
+        if self.tokens < self.agent.compaction_size or not self.exchanges:
             with suppress(Overflow):
                 return self._act(turn)
         return self._compact(turn)
@@ -69,7 +75,8 @@ class Conversation:
         return answers
 
     def _act(self, turn: Turn) -> Reply | Garbled:
-        answer, bill = self._call(self._messages(self.exchanges), turn)
+        options = self.agent.without_tool_calls if self._asked else {}
+        answer, bill = self._call(self._messages([*self.exchanges, self.unread]), turn, **options)
         if answer.message is None:
             return Garbled(bill=bill, problem=" ".join(answer.raw[:200].split()))
         calls = [
@@ -102,6 +109,8 @@ class Conversation:
                 shown = shown[max(1, len(shown) // 4) :]
         if answer.message is None:
             return Garbled(bill=bill, problem=" ".join(answer.raw[:200].split()))
+        if not _text(answer.message):  # going on without one would turn this leg into a reset
+            return Garbled(bill=bill, problem="the summary was empty")
         return Compaction(bill=bill, summary=_text(answer.message), tokens_before=self.tokens)
 
     def _messages(self, exchanges: list[list[Json]]) -> list[Json]:

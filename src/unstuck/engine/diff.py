@@ -1,0 +1,34 @@
+"""What changed between two stored workspaces."""
+
+import difflib
+from collections.abc import Iterator
+
+from unstuck.engine.snapshots import Snapshots
+
+MAX_COMPARED_BYTES = 200_000
+
+
+def changes(snapshots: Snapshots, before: str, after: str) -> Iterator[str]:
+    """The lines of a unified diff. Large and binary files get one line, and git's own none."""
+    old, new = ({path: rest for path, *rest in snapshots.files(tree)} for tree in (before, after))
+    for path in sorted(old.keys() | new.keys()):
+        if old.get(path) == new.get(path) or ".git" in path.split("/"):
+            continue
+        old_lines, new_lines = (_lines(snapshots, files.get(path)) for files in (old, new))
+        yield f"=== {path}" + (
+            " (new)" if path not in old else " (gone)" if path not in new else ""
+        )
+        if old_lines is not None and new_lines is not None:
+            yield from list(difflib.unified_diff(old_lines, new_lines, n=1, lineterm=""))[2:]
+
+
+def _lines(snapshots: Snapshots, entry: list[str] | None) -> list[str] | None:
+    if entry is None:
+        return []
+    kind, content = entry
+    if kind == "link":
+        return [f"a link to {content}"]
+    path = snapshots.stored(content)
+    if path.stat().st_size > MAX_COMPARED_BYTES or b"\0" in (data := path.read_bytes()):
+        return None
+    return data.decode(errors="replace").splitlines()

@@ -1,0 +1,95 @@
+"""Run strategies over seeds, and turn what they did into a tidy table."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+import pandas as pd
+
+from unstuck.engine import Budget, Lab, Leg
+from unstuck.engine.cap import most_new_dollars
+from unstuck.engine.events import Json
+from unstuck.engine.spend import Spend
+from unstuck.protocols.campaign import Campaign, NotStored
+from unstuck.protocols.strategy import Strategy
+
+# The last wave may pass the budget by a summary and a reply in each of its legs.
+CALLS_PAST_BUDGET = 2
+SIDE_BY_SIDE_OFFLINE = 4  # offline campaigns never wait, so more threads would only contend
+
+
+def run_campaigns(
+    lab: Lab, plans: Sequence[tuple[Strategy, Leg]], budget: Budget
+) -> list[Campaign]:
+    """Play each strategy from its first leg, on `budget` in all. The store is replayed first."""
+    for strategy, _ in plans:
+        strategy.check(budget)
+    replays = [_replay(lab, strategy, first, budget) for strategy, first in plans]
+    dollars = sum(
+        _most_new_dollars(strategy, campaign)
+        for (strategy, _), (campaign, whole) in zip(plans, replays, strict=True)
+        if not whole
+    )
+    lab.approve(dollars, [first for _, first in plans])
+
+    def finish(index: int) -> Campaign:
+        (strategy, first), (campaign, whole) = plans[index], replays[index]
+        if not whole:
+            strategy.play(campaign := Campaign(lab, first, budget))
+        return campaign
+
+    unfinished = sum(not whole for _, whole in replays)
+    offline = all(first.agent.offline for _, first in plans)
+    with lab.progress("protocols", budget.amount * unfinished, budget.unit):
+        return lab.map(finish, range(len(plans)), SIDE_BY_SIDE_OFFLINE if offline else None)
+
+
+def _replay(lab: Lab, strategy: Strategy, first: Leg, budget: Budget) -> tuple[Campaign, bool]:
+    campaign = Campaign(lab, first, budget, replays=True)
+    with suppress(NotStored):
+        strategy.play(campaign)
+        return campaign, True
+    return campaign, False
+
+
+def _most_new_dollars(strategy: Strategy, campaign: Campaign) -> float:
+    agent = campaign.first.agent
+    overshoot = (
+        strategy.width * CALLS_PAST_BUDGET * agent.tariff.dearest_call if agent.tariff else 0
+    )
+    return most_new_dollars(agent, campaign.budget, campaign.spend) + overshoot
+
+
+def campaign_table(named: Sequence[tuple[str, Campaign]]) -> pd.DataFrame:
+    """A tidy table in which a system is a protocol, and a run is one seed's whole campaign.
+
+    `cost` is the total spend, with the legs of a wave advancing together. `lineage_cost` counts
+    only a leg and its ancestors. Work beyond the budget is left out. The end row also has `spent`,
+    `legs` and `stalls`. It stands at the budget, as a campaign that stopped early had its chance.
+    """
+    rows = [{"system": name, **row} for name, campaign in named for row in _rows(campaign)]
+    return pd.DataFrame(rows).astype({"score": float})
+
+
+def _rows(campaign: Campaign) -> Iterator[Json]:
+    start, unit, limit = campaign.first.start, campaign.budget.unit, campaign.budget.amount
+    constant = {"task": start.task, "run": f"seed{start.seed}", "unit": unit, "score": None}
+    constant["direction"] = "minimize" if start.minimize else "maximize"
+    before, longest = Spend(), 0.0
+    for wave in campaign.waves:
+        lengths = [trace.spend.cost(unit) for trace in wave]
+        for trace, length in zip(wave, lengths, strict=True):
+            prefix = trace.prefix.cost(unit)
+            longest = max(longest, prefix + length)
+            for attempt in trace.attempts:
+                local = attempt.spend.cost(unit)
+                cost = round(before.cost(unit) + sum(min(local, other) for other in lengths), 10)
+                if cost <= limit:
+                    graded = {"score": attempt.score, "status": attempt.submission.grade.status}
+                    yield constant | graded | {"cost": cost, "lineage_cost": prefix + local}
+        before = sum((trace.spend for trace in wave), before)
+    totals = {
+        "spent": before.cost(unit),
+        "legs": len(campaign.traces),
+        "stalls": len(campaign.stalls),
+    }
+    yield constant | totals | {"status": "end", "cost": limit, "lineage_cost": longest}

@@ -1,0 +1,58 @@
+"""Fork runs at branch points into arms with equal budgets."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from unstuck.engine import Budget, Lab, Leg, Policy, Trace
+from unstuck.errors import UnstuckError
+from unstuck.protocols.branch_points import BranchPoint
+from unstuck.protocols.campaign import Stretch
+from unstuck.protocols.policies import briefing
+
+
+@dataclass(frozen=True)
+class Fork:
+    point: BranchPoint
+    parent: Trace  # up to the point, and no further
+    policy: Policy
+    leg: Leg
+
+
+@dataclass(frozen=True)
+class ForkResult:
+    fork: Fork
+    trace: Trace
+    failure: str | None  # a fork that failed is neither an escape nor the lack of one
+
+
+def plan_forks(
+    fleet: Sequence[Stretch], points: Sequence[BranchPoint], arms: Sequence[Policy], replicates: int
+) -> list[Fork]:
+    runs = {stretch.leg.run: stretch for stretch in fleet}
+    forks = []
+    for point in points:
+        leg, parent = runs[point.run].leg, runs[point.run].trace.upto(point.step)
+        for policy in arms:
+            text = briefing(policy, [parent])
+            forks += [
+                Fork(point, parent, policy, leg.fork(parent, policy, replicate=n + 1, text=text))
+                for n in range(replicates)
+            ]
+    return forks
+
+
+def run_forks(lab: Lab, forks: Sequence[Fork], budget: Budget) -> list[ForkResult]:
+    legs = [fork.leg for fork in forks]
+    lab.approve(sum(lab.most_new_dollars(leg, budget) for leg in legs), legs)
+
+    def run(fork: Fork) -> ForkResult:
+        try:
+            trace = lab.run(fork.leg, budget)
+        except UnstuckError as error:
+            return ForkResult(fork, lab.recall(fork.leg, budget)[0], str(error))
+        if {attempt.submission.grade.status for attempt in trace.attempts} == {"error"}:
+            return ForkResult(fork, trace, "The grader failed on every submission.")
+        return ForkResult(fork, trace, None)
+
+    with lab.progress("forks", budget.amount * len(forks), budget.unit):
+        return lab.map(run, forks)

@@ -1,0 +1,54 @@
+"""Find the studies' notebooks, and read their parameters without running them."""
+
+import ast
+import json
+from pathlib import Path
+
+from unstuck.bundled import bundled
+from unstuck.engine.events import Json
+from unstuck.errors import UnstuckError
+from unstuck.studies.setup import project_root
+
+
+def notebooks() -> dict[str, Path]:
+    """Studies by name, in order. A notebook in ./notebooks replaces the bundled one of its name."""
+    folders = (bundled("notebooks"), project_root() / "notebooks")
+    paths = [path for folder in folders for path in sorted(folder.glob("[0-9]*_*.ipynb"))]
+    return {path.stem.partition("_")[2]: path for path in paths}
+
+
+class Notebook:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.text = path.read_text("utf-8")
+        try:
+            content = json.loads(self.text)
+            tagged = [c for c in content["cells"] if "parameters" in c["metadata"].get("tags", [])]
+            self.defaults = _assignments("".join(tagged[0]["source"])) if tagged else {}
+        except (ValueError, SyntaxError, LookupError):
+            raise UnstuckError(
+                f"{path.name} must be a notebook whose parameters cell holds only name = "
+                "plain value."
+            ) from None
+        self._offline_runs: list[Json] = content["metadata"].get("unstuck", {}).get("runs", [{}])
+
+    def presets(self, given: Json) -> list[Json]:
+        """Parameters for each offline run that the metadata lists, such as one on a second task."""
+        if (self.defaults | given).get("model") or given.get("data"):
+            return [{}]
+        if "task" in given:
+            return [run for run in self._offline_runs if run.get("task") == given["task"]] or [{}]
+        return self._offline_runs
+
+
+def _assignments(source: str) -> Json:
+    values = {}
+    for statement in ast.parse(source).body:
+        match statement:
+            case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(
+                ast.Name(name), _, ast.expr() as value
+            ):
+                values[name] = ast.literal_eval(value)
+            case _:
+                raise ValueError(statement)
+    return values

@@ -1,0 +1,187 @@
+import numpy as np
+import pytest
+from helpers import NumberTask, files_in, model, outputs, said, steps
+from scripted import Say, asks_for_summary, bash, failure, submit
+
+from unstuck import UnstuckError
+from unstuck.engine.lab import DryRun
+from unstuck.protocols import CONTINUE, RESET
+from unstuck.protocols.branch_points import Chooser
+from unstuck.protocols.policies import INFORMED, briefing
+from unstuck.report.fork_report import ForkReport
+from unstuck.studies.forks import ForkSetup, ForkStudy
+
+TASK = NumberTask()
+
+
+def scoring(*scores):
+    return [
+        Say(
+            calls=(
+                ("bash", {"command": f"echo {score} > number"}),
+                ("submit", {"note": f"tried {score}"}),
+            )
+        )
+        for score in scores
+    ]
+
+
+@pytest.mark.parametrize("step", [1, 2, 3, 4])
+def test_what_forks_send_and_see(lab, serve, wire, tmp_path, step):
+    """The parent compacts after its second step, so these points lie on both sides of that."""
+
+    def work(request):
+        if asks_for_summary(request):
+            return Say("OLD SUMMARY")
+        n = sum(not asks_for_summary(r) for r in server.requests)
+        usage = (9000 if n == 2 else 1000, 0, 0, 100)
+        return bash(
+            f"echo OLD WORK; head -c 99 /dev/urandom > file{n}; chmod +x file{n}", usage=usage
+        )
+
+    server = serve(work, wire)
+    leg = lab.leg(TASK, model(server, compact_at=5000), 1)
+    parent = lab.run(leg, steps(6))
+    sent, ledger = list(server.requests), lab.store.ledger(leg.run).read_bytes()
+
+    forks, firsts = {}, {}
+    for policy in (CONTINUE, RESET):
+        server.requests.clear()
+        server.script = lambda request: (
+            Say("S") if asks_for_summary(request) else bash("cksum *; rm file1")
+        )
+        forks[policy] = lab.run(leg.fork(parent, policy, step=step), steps(1))
+        firsts[policy] = server.requests[0]
+
+    assert firsts[CONTINUE] == sent[step + (step > 2)]
+    assert firsts[RESET] == sent[0] and "OLD" not in said(firsts[RESET])
+    assert forks[CONTINUE].start.tree == forks[RESET].start.tree == parent.point(step).tree
+    [seen] = {outputs(fork)[0] for fork in forks.values()}
+    assert f"file{step}" in seen and f"file{step + 1}" not in seen
+    assert lab.store.ledger(leg.run).read_bytes() == ledger
+    lab.store.snapshots.restore(parent.points[-1].tree, tmp_path / "parent")
+    assert "file1" in files_in(tmp_path / "parent")
+
+
+def test_added_text_survives_a_compaction_that_falls_due(lab, serve):
+    server = serve([bash("true", usage=(9000, 0, 0, 9)), Say("SUMMARY"), submit()])
+    leg = lab.leg(TASK, model(server, compact_at=5000), 1)
+    lab.run(leg.fork(lab.run(leg, steps(1)), CONTINUE, text="NEWS"), steps(1))
+    assert ["NEWS" in said(request) for request in server.requests] == [False, False, True]
+
+
+def test_a_lesson_holds_only_the_gains_up_to_its_point(lab, serve):
+    trace = lab.run(lab.leg(TASK, model(serve(scoring(5, 3, 7, 9))), 1), steps(4))
+    lesson = briefing(INFORMED, [trace.upto(3)])
+    assert [f"tried {score}" in lesson for score in (5, 3, 7, 9)] == [True, False, True, False]
+
+
+def test_points_are_judged_from_the_past_and_never_move(lab, serve):
+    server = serve([])
+    fleet = []
+    for seed, scores in enumerate(
+        [(1, 2, 2, 2, 2, 50), (1, 2, 3, 4, 5, 6), (4, 4, 4, 4, 4, 99)], 1
+    ):
+        server.requests.clear()
+        server.script = scoring(*scores)
+        fleet.append(lab.run(lab.leg(TASK, model(server), seed), steps(6)))
+
+    def chooser(traces):
+        return Chooser(lab.store, traces, TASK.info, "steps")
+
+    def brief(points):
+        return [(point.run[:5], point.step, point.kind) for point in points]
+
+    assert (
+        brief(chooser(fleet[:2]).control())
+        == brief(chooser(fleet).control())
+        == [("seed1", 6, "control")]
+    )
+    assert brief(chooser(fleet).by_rule("cold", 3, 9)) == [
+        ("seed1", 5, "cold"),
+        ("seed3", 4, "cold"),
+    ]
+    assert brief(chooser(fleet).by_rule("cold", 3, 9, earliest=5))[1] == ("seed3", 5, "cold")
+    gradient = [("seed1", 5, "cold"), ("seed2", 3, "hot"), ("seed3", 3, "warm")]
+    assert brief(chooser(fleet).by_rule("gradient", 3, 9)) == gradient
+    for point, message in {
+        "seed1:7": "no step 7",
+        "seed4:1": "Bad branch",
+        "seed1:0": "no score",
+    }.items():
+        with pytest.raises(UnstuckError, match=message):
+            chooser(fleet).listed([point])
+
+
+@pytest.fixture
+def study(tmp_path, sandbox):
+    def run(server=None, **parameters):
+        settings = {"task": "maxsat", "profile": "tiny", "store": str(tmp_path / "store")}
+        if server:
+            settings |= {"model": server.model, "api_base": server.url, "price": "5,50"}
+            settings |= {
+                "max_spend": 1000,
+                "agent_settings": {"retries": 0},
+                "budget": 4,
+                "stall": 2,
+            }
+        settings["sandbox"] = "auto" if sandbox.isolated else "none"
+        return ForkStudy(ForkSetup(**settings | parameters)).run()
+
+    return run
+
+
+def whole_report(found):
+    report = ForkReport(found, np.random.default_rng(0))
+    names = "answer curves escapes tests headroom effort best_escape beside_published"
+    return "".join(getattr(report, name)().html for name in names.split())
+
+
+def test_a_new_seed_pays_for_no_existing_fork(study, serve):
+    server = serve([submit()])
+    before = study(server, seeds=2, points=9, forks=2, fork_budget=3)
+    assert len(server.requests) == 2 * 4 + 3 * 2 * 2 * 3
+    server.requests.clear()
+    after = study(server, seeds=3, points=9, forks=2, fork_budget=3)
+    assert len(server.requests) == 4 + 2 * 2 * 3
+    assert set(before.outcomes["run"]) < set(after.outcomes["run"])
+
+
+def test_a_failed_fork_is_shown_and_counted_neither_way(study, serve):
+    server = serve([submit()] * 5 + [failure(503, "down"), submit()])
+    found = study(server, seeds=1, control=False, forks=2, fork_budget=2, workers=1)
+    assert found.outcomes["failed"].sum() == 1
+    text = whole_report(found)
+    assert "Failed, and counted neither way: 1 fork" in text and "0 of 1" in text
+    assert (
+        not study(server, seeds=1, control=False, forks=2, fork_budget=2).outcomes["failed"].any()
+    )
+
+
+def test_a_dry_run_gives_cost_power_and_a_warning(study, serve, capsys):
+    server = serve([submit()])
+    study(server, seeds=1, branch_points=[])
+    paid = len(server.requests)
+    with pytest.raises(DryRun):
+        study(server, seeds=1, fork_budget=3, dry_run=True)
+    printed = capsys.readouterr().err
+    assert "at most $" in printed and "Power:" in printed and "only 3 calls" in printed
+    with pytest.raises(UnstuckError, match="could spend"):
+        study(server, seeds=2, max_spend=5)
+    assert len(server.requests) == paid
+
+
+def test_sibling_forks_differ_and_the_report_shows_the_best_escape(study):
+    found = study(
+        branch_points=["seed1:2"], agent_settings={"moves": 10}, forks=3, arms=["continue", "fresh"]
+    )
+    notes = found.table.groupby("run")["note"].apply(lambda notes: tuple(notes.dropna()))
+    assert notes[found.outcomes.query("kind == 'chosen'")["run"]].nunique() == 6
+    assert "=== assignment.txt" in whole_report(found)
+
+
+def test_a_fleet_with_no_plateau_says_what_to_change(study):
+    text = whole_report(study(stall=23.5))
+    assert (
+        "No run of the fleet has a plateau" in text and "lower stall" in text and "8 of 20" in text
+    )
