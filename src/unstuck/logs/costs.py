@@ -1,0 +1,85 @@
+"""A table's rows in order, each with its run's cumulative cost."""
+
+import numpy as np
+import pandas as pd
+
+from unstuck.logs.columns import COUNTERS, Columns, plain
+from unstuck.logs.numbers import numbers
+from unstuck.logs.options import LogOptions
+from unstuck.logs.result import RUN_KEY
+from unstuck.logs.sheet import Sheet
+from unstuck.logs.times import instants
+
+
+def with_costs(
+    sheet: Sheet, rows: pd.DataFrame, columns: Columns, mark: str, options: LogOptions
+) -> pd.DataFrame:
+    runs = rows.groupby(RUN_KEY, sort=False).ngroup()
+    if columns.cost is None:
+        if options.per_attempt_cost:
+            raise sheet.problem("--per-attempt-cost needs a cost. Name it with --cost-column.")
+        sheet.notes.append("No cost column is read, so cost is the attempt number (--cost-column).")
+        rows = rows.loc[_order(sheet, columns.order, runs, options)]
+        attempts = ~rows["status"].isin(["end", "compaction"])
+        return rows.assign(cost=attempts.groupby(runs).cumsum().astype(float))
+    cost = numbers(sheet, columns.cost, mark)
+    unknown = cost.isna() & (rows["status"] != "ok")
+    if (bad := ~(unknown | (np.isfinite(cost) & (cost >= 0)))).any():
+        row = bad.idxmax()
+        written = sheet.text(columns.cost)[row]
+        raise sheet.problem(f"{columns.cost} must be a number from 0 up, not {written!r}.", row)
+    if unknown.any():
+        sheet.notes.append("Failed attempts with a blank cost are taken to have cost nothing.")
+    if options.per_attempt_cost:
+        order = _order(sheet, columns.order, runs, options)
+        return rows.loc[order].assign(cost=cost[order].fillna(0).groupby(runs).cumsum())
+    cost = cost.groupby(runs).ffill().fillna(0)
+    if options.sort_by_cost or plain(columns.cost) in COUNTERS:
+        cost = cost.sort_values(kind="stable")
+    elif (cost.groupby(runs).diff() < 0).any():
+        cost = cost[_order(sheet, columns.order, runs, options)]
+        _refuse_falling(sheet, columns.cost, cost, runs)
+    return rows.loc[cost.index].assign(cost=cost)
+
+
+def _order(sheet: Sheet, column: str | None, runs: pd.Series, options: LogOptions) -> pd.Index:
+    """By the attempt's number or time, if the table has one."""
+    if column is None:
+        return sheet.cells.index
+    text = sheet.text(column)
+    keys = pd.to_numeric(text, errors="coerce")
+    if keys.isna().any():
+        keys = instants(text)
+    elif not options.order_column:
+        if plain(column) not in COUNTERS and keys.min() < 1e9:
+            return sheet.cells.index  # a duration, and no clock
+        if plain(column) in COUNTERS and _starts_again(keys, runs):
+            raise sheet.problem(
+                f"{column} repeats within a run. Name the column that tells runs apart with "
+                "--run-column, or keep the file's order with --order-column none.",
+                pd.concat([runs, keys], axis=1).duplicated().idxmax(),
+            )
+    if keys.notna().all():
+        return keys.sort_values(kind="stable").index
+    row = keys.isna().idxmax()
+    if options.order_column:
+        raise sheet.problem(f"{column} {text[row]!r} is not a number or an ISO 8601 time.", row)
+    sheet.notes.append(f"{column!r} is not all numbers or ISO times, so rows keep their order.")
+    return sheet.cells.index
+
+
+def _starts_again(keys: pd.Series, runs: pd.Series) -> bool:
+    repeated = pd.concat([runs, keys], axis=1).duplicated()
+    return bool((repeated & (keys.groupby(runs).diff() < 0)).any())
+
+
+def _refuse_falling(sheet: Sheet, column: str, cost: pd.Series, runs: pd.Series) -> None:
+    before = cost.groupby(runs).shift()
+    if (falls := cost < before).any():
+        row = falls.idxmax()
+        raise sheet.problem(
+            f"{column} falls from {before[row]:.10g} to {cost[row]:.10g} within a run. Pass "
+            "--per-attempt-cost if it is not cumulative, --sort-by-cost if rows are out of order, "
+            "or --run-column if these are several runs.",
+            row,
+        )

@@ -1,0 +1,111 @@
+"""CSV and TSV, as programs write them and spreadsheets save them."""
+
+import csv
+import io
+import re
+from pathlib import Path
+
+import pandas as pd
+
+from unstuck.errors import UnstuckError
+from unstuck.logs.columns import known_names, plain
+from unstuck.logs.options import LogOptions
+from unstuck.logs.sheet import Sheet
+
+SEPARATORS = ",\t;|"
+HEADER_WITHIN = 50  # lines
+TOO_WIDE = "it has more cells than the header. Quote any cell that holds the separator."
+SUMMARY = re.compile(r"(grand )?(totals?|sum|average|mean):?", re.IGNORECASE)
+
+
+def read_delimited(path: Path, options: LogOptions) -> Sheet:
+    with path.open(encoding="utf-8-sig", errors="backslashreplace") as file:
+        top = [file.readline(100_000) for _ in range(HEADER_WITHIN)]
+        if "\0" in top[0]:
+            raise UnstuckError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.")
+        at, separator, header = _find_header(top, known_names(options))
+        if not header:
+            raise UnstuckError(f"{path} is empty.")
+        # A header of our own, one cell wider, shows which rows overflow the real one.
+        numbers = separator.join(map(str, range(len(header) + 1)))
+        body = "".join([numbers, "\n\n", *top[at + 1 :], file.read()]).encode()
+    names = set(map(plain, header))
+    free_text = separator == "\t" and {"commit", "status"} <= names  # autoresearch never quotes
+    try:
+        cells = _parse(body, separator, len(header), free_text)
+    except pd.errors.ParserError as error:
+        raise _unparsed(Sheet(path, pd.DataFrame()), str(error), at) from None
+    cells.index += at + 1
+    if body.count(b"\n") > len(cells) + 1 and "prefix_cost" not in names:
+        _refuse_swallowed_rows(Sheet(path, cells, separator))
+    if not free_text and (overflow := Sheet(path, cells).text(str(len(header))) != "").any():
+        raise Sheet(path, cells).problem(TOO_WIDE, overflow.idxmax())
+    kept = [index for index, name in enumerate(header) if name]
+    cells = cells.iloc[:, kept].set_axis([header[index] for index in kept], axis=1)
+    return _without_clutter(Sheet(path, cells, separator))
+
+
+def _find_header(lines: list[str], known: set[str]) -> tuple[int, str, list[str]]:
+    """The first line with the most known column names, and the separator that shows them."""
+    candidates = []
+    for at, line in enumerate(lines):
+        for separator in SEPARATORS:
+            split = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+            cells = [cell.strip() for cell in split]
+            while cells and not cells[-1]:
+                cells.pop()
+            hits = sum(plain(cell) in known for cell in cells)
+            candidates.append(((hits, len(cells), len(split)), at, separator, cells))
+    return max(candidates, key=lambda candidate: candidate[0])[1:]
+
+
+def _parse(body: bytes, separator: str, width: int, free_text: bool) -> pd.DataFrame:
+    cells = pd.read_csv(
+        io.BytesIO(body),
+        sep=separator,
+        dtype=object,
+        keep_default_na=False,
+        na_values=[""],
+        skip_blank_lines=False,
+        skipinitialspace=True,
+        quoting=csv.QUOTE_NONE if free_text else csv.QUOTE_MINIMAL,
+        usecols=range(width) if free_text else None,
+    )
+    if free_text:
+        return cells.apply(lambda column: column.str.strip('"').where(lambda text: text != ""))
+    return cells
+
+
+def _unparsed(sheet: Sheet, error: str, header_at: int) -> UnstuckError:
+    if wide := re.search(r"fields in line (\d+)", error):
+        return sheet.problem(TOO_WIDE, int(wide[1]) + header_at - 1)
+    if unclosed := re.search(r"inside string starting at row (\d+)", error):
+        return sheet.problem("a quote is never closed.", int(unclosed[1]) + header_at)
+    return sheet.problem(" ".join(error.split()))
+
+
+def _refuse_swallowed_rows(sheet: Sheet) -> None:
+    """Two stray quotes make one cell of all the rows between them."""
+    cell, separator = f"[^\n{sheet.separator}]*", re.escape(sheet.separator)
+    whole_row = f"\n(?:{cell}{separator}){{{max(len(sheet.cells.columns) - 2, 1)}}}"
+    for column in sheet.cells:
+        if (swallows := sheet.cells[column].str.contains(whole_row, na=False)).any():
+            raise sheet.problem("a stray quote runs on into the next rows.", swallows.idxmax())
+
+
+def _without_clutter(sheet: Sheet) -> Sheet:
+    """Drops blank rows, comments, repeats of the header and a closing row of totals."""
+    cells = sheet.cells.dropna(how="all")
+    if (twice := cells.columns[cells.columns.duplicated()]).size:
+        raise sheet.problem(f"two columns are named {twice[0]!r}. Rename one.")
+    first = Sheet(sheet.path, cells).text(cells.columns[0])
+    alone = first[cells.iloc[:, 1:].isna().all(axis=1)]
+    clutter = alone.index[(alone == "") | alone.str.match(r"#(\s|$)")]
+    repeats = first.index[first.isin([cells.columns[0], f"\ufeff{cells.columns[0]}"])]
+    repeats = repeats[cells.loc[repeats].iloc[:, -1].str.strip() == cells.columns[-1]]
+    cells = cells.drop(clutter.union(repeats))
+    last = first[cells.index[-1]] if len(cells) else ""
+    if SUMMARY.fullmatch(last) and (first == last).sum() == 1:
+        sheet.notes.append(f"The closing row {last!r} of {sheet.path} is left out.")
+        cells = cells.iloc[:-1]
+    return Sheet(sheet.path, cells, sheet.separator, sheet.notes)

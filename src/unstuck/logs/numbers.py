@@ -1,0 +1,73 @@
+"""Cells as numbers, whichever decimal mark the file uses."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+
+from unstuck.logs.sheet import Sheet
+
+BLANKS = ["", "-", "--", "–", "—", "na", "n/a", "#n/a", "nan", "null", "none"]
+# Spellings that settle the mark: it cannot be separating thousands, or the other mark must be.
+_SETTLES = (
+    r"{0}(?:\d{{1,2}}(?!\d)|\d{{4}}|\d+[eE])|(?<![\d.,])(?:0?|\d{{4,}}){0}\d|{1}\d{{3}}[.,]\d"
+)
+SETTLES = {
+    ".": re.compile(_SETTLES.format(r"\.", ",")),
+    ",": re.compile(_SETTLES.format(",", r"\.")),
+}
+_NUMBER = (
+    r"[+-]?(?:(?:\d*|[1-9]\d{{0,2}}(?:[{1} '’]\d{{3}})+)(?:[{0}]\d*)?(?:e[+-]?\d+)?|inf(?:inity)?)"
+)
+NUMBER = {".": _NUMBER.format(".", ","), ",": _NUMBER.format(",", ".")}
+
+
+def decimal_mark(sheet: Sheet, columns: Sequence[str]) -> str:
+    """The mark that the numbers themselves show. `1,234` alone does not show one."""
+    written = [name for name in columns if not pd.api.types.is_numeric_dtype(sheet.cells[name])]
+    text = "\n".join("\n".join(map(str, sheet.cells[name].dropna().unique())) for name in written)
+    if "," not in text and (sheet.separator != ";" or "." not in text):
+        return "."
+    for mark in ",.":
+        if SETTLES[mark].search(text):
+            return mark
+    for name in written:
+        cells = sheet.text(name)
+        if (unclear := cells.str.contains(r"\d[.,]\d")).any():
+            raise sheet.problem(
+                f"the mark in {name} {cells[unclear].iloc[0]!r} may set off decimals or thousands. "
+                "Give the decimal mark: --decimal . or --decimal ,",
+                unclear.idxmax(),
+            )
+    return "."
+
+
+def numbers(sheet: Sheet, column: str, mark: str, blank_words: str | None = None) -> pd.Series:
+    """NaN for a blank, or for a cell that matches `blank_words`. Other text is an error."""
+    cells = sheet.cells[column]
+    if cells.dtype.kind in "mM":
+        raise sheet.problem(f"{column!r} holds times, and must hold numbers.")
+    if mark == "." or pd.api.types.is_numeric_dtype(cells):
+        with suppress(ValueError, TypeError):
+            return cells.astype(float)  # correctly rounded, which pandas' own parser is not
+    written = sheet.text(column)
+    text = written.str.lower().str.replace("−", "-").str.replace(r"\s+", " ", regex=True)
+    blank = text.isin(BLANKS)
+    if blank_words:
+        blank |= text.str.contains(blank_words)
+    text = text[~blank].str.strip("$€£' ")
+    if percent := bool(text.str.endswith("%").all()):
+        text = text.str.rstrip("% ")
+    valid = text.str.fullmatch(NUMBER[mark]) & text.str.contains(r"^[^e]*\d|inf")
+    if not valid.all():
+        row = valid.idxmin()
+        raise sheet.problem(
+            f"{column} {written[row]!r} is not a plain number with {mark!r} as its decimal mark. "
+            "Correct the cell, or pass --decimal.",
+            row,
+        )
+    text = text.str.replace(f"[ '’{',' if mark == '.' else '.'}]", "", regex=True)
+    values = text.str.replace(",", ".").astype(float)
+    return (values / 100 if percent else values).reindex(cells.index, fill_value=np.nan)

@@ -1,0 +1,95 @@
+"""Any table of attempts as the tidy table."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from unstuck.logs.columns import EXPORT_NUMBERS, Columns, find_columns, named, unit_of
+from unstuck.logs.costs import with_costs
+from unstuck.logs.numbers import decimal_mark, numbers
+from unstuck.logs.options import LogOptions
+from unstuck.logs.outcomes import FAILURE, crashed_zeros, directions, statuses
+from unstuck.logs.result import COLUMNS, Logs, listed
+from unstuck.logs.sheet import Sheet
+
+DEFUSED = r"^'(?=\s*[=+\-@])"  # the mark that keeps a spreadsheet from running text as a formula
+
+
+def read_table(sheet: Sheet, run: str, options: LogOptions) -> Logs:
+    """`run` names the file's one run, if no column does."""
+    if sheet.cells.empty:
+        raise sheet.problem("it has no rows of results.")
+    columns = find_columns(sheet, options)
+    ours = len(named(sheet, ["direction", "unit"])) == 2
+    extras = {name: h for name in EXPORT_NUMBERS for h in named(sheet, [name]) if ours}
+    numeric = [*filter(None, [columns.score, columns.cost]), *extras.values()]
+    mark = options.decimal or decimal_mark(sheet, numeric)
+    rows = pd.DataFrame(
+        {
+            "task": _labels(sheet, columns.task, "task"),
+            "system": _labels(sheet, columns.system, "system"),
+            "run": _labels(sheet, columns.run, run),
+            "direction": directions(sheet, _optional(sheet, "direction"), options),
+            "unit": _units(sheet, columns, options),
+        }
+    )
+    rows = _with_scores(sheet, rows, columns, mark, options, ours)
+    rows = rows.assign(**{name: numbers(sheet, header, mark) for name, header in extras.items()})
+    if ours and named(sheet, ["parent"]):  # elsewhere a parent is an attempt's, and not a run's
+        rows["parent"] = _undefused(_optional(sheet, "parent")).where(lambda name: name != "")
+    rows = with_costs(sheet, rows, columns, mark, options)
+    if len(rows) > 1 and columns.run and rows["run"].is_unique:
+        sheet.notes.append(
+            f"Each {columns.run!r} has one row. If it numbers attempts, pass --run-column none."
+        )
+    table = rows[COLUMNS + [name for name in rows if name not in COLUMNS]]
+    return Logs(table, sheet.notes, columns.score if columns.score.lower() != "score" else "score")
+
+
+def _with_scores(
+    sheet: Sheet, rows: pd.DataFrame, columns: Columns, mark: str, options: LogOptions, ours: bool
+) -> pd.DataFrame:
+    words = sheet.text(columns.status) if columns.status else _constant(sheet, "")
+    words = words.map({word: word.lower() for word in words.unique()}).astype(object)
+    status = statuses(sheet, words, options, ours)
+    # Whatever a failed attempt left in its score's cell is never read.
+    scored = replace(sheet, cells=sheet.cells.loc[status == "ok", [columns.score]])
+    score = numbers(scored, columns.score, mark, FAILURE).reindex(rows.index)
+    rows = rows.assign(score=score.where(np.isfinite(score)))
+    rows.loc[crashed_zeros(sheet, rows, words, options.zero_is_score), "score"] = np.nan
+    return rows.assign(status=status.mask((status == "ok") & rows["score"].isna(), "rejected"))
+
+
+def _labels(sheet: Sheet, column: str | None, default: str) -> pd.Series:
+    if column is None or (blank := (text := sheet.text(column)) == "").all():
+        return _constant(sheet, default)
+    if blank.any():
+        raise sheet.problem(f"{column} is blank. Fill it in, or delete the row.", blank.idxmax())
+    names = pd.Series(text.unique())
+    if (alike := names[names.str.lower().duplicated(keep=False)]).size:
+        sheet.notes.append(f"{listed(alike)} differ only in letter case, and are kept apart.")
+    return _undefused(text)
+
+
+def _units(sheet: Sheet, columns: Columns, options: LogOptions) -> pd.Series:
+    if columns.cost is None:
+        return _constant(sheet, "attempts")
+    unit = options.cost_unit or unit_of(columns.cost)
+    if unit != "cost" or options.cost_unit:
+        return _constant(sheet, unit)
+    return _optional(sheet, "unit").where(lambda stated: stated != "", unit)
+
+
+def _optional(sheet: Sheet, name: str) -> pd.Series:
+    headers = named(sheet, [name])
+    return sheet.text(headers[0]) if headers else _constant(sheet, "")
+
+
+def _constant(sheet: Sheet, text: str) -> pd.Series:
+    return pd.Series(text, sheet.cells.index, dtype=object)
+
+
+def _undefused(text: pd.Series) -> pd.Series:
+    codes, names = pd.factorize(text)
+    return pd.Series(names.str.replace(DEFUSED, "", regex=True)[codes], text.index, dtype=object)
