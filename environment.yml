@@ -18,6 +18,7 @@ dependencies:
   - numpy>=2.0
   - pandas>=2.2
   - papermill>=2.6
+  - pyarrow>=16.1
   - pydantic>=2.9
   - pytorch>=2.10
   - pyyaml>=6.0
@@ -31,4 +32,6 @@ dependencies:
   - pytest-xdist>=3.6
   - ruff>=0.8
   - types-pyyaml
+  - pip:
+      - choix>=0.3
   # bubblewrap exists only for Linux, where `conda install bubblewrap` adds it.

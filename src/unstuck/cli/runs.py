@@ -32,12 +32,24 @@ def status(store: Path, as_json: bool) -> None:
 @click.command()
 @options.store
 @click.option("--unit", type=options.UNITS, help="Default: that of each run's budget.")
-def export(store: Path, unit: Any) -> None:
+@click.option(
+    "--atif",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="Instead, write each run to DIR as an ATIF trajectory.",
+)
+def export(store: Path, unit: Any, atif: Path | None) -> None:
     """Print the tidy table of all runs, as CSV."""
     from unstuck.engine import Store
+    from unstuck.engine.atif import write_trajectories
     from unstuck.engine.table import tidy_table, to_csv
 
-    click.echo(to_csv(tidy_table(Store(store).traces(), unit=unit)).encode(), nl=False)
+    traces = Store(store).traces()
+    if atif:
+        count = len(write_trajectories(traces, atif, unit))
+        options.say(f"Wrote {count} {'trajectory' if count == 1 else 'trajectories'} to {atif}.")
+    else:
+        click.echo(to_csv(tidy_table(traces, unit=unit)).encode(), nl=False)
 
 
 @click.command()

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from unstuck.logs.columns import COUNTERS, NAMES, TIMES, named, plain
-from unstuck.logs.json_lines import Json, sheet_of
+from unstuck.logs.json_lines import Json, records, sheet_of
 from unstuck.logs.options import LogOptions
 from unstuck.logs.outcomes import ASK_DIRECTION
 from unstuck.logs.result import Logs
@@ -49,16 +49,17 @@ def read_results(sheet: Sheet, run: str, options: LogOptions) -> Logs:
         if options.minimize is None:
             raise sheet.problem(f"{problem} If not, pass --minimize or --maximize.")
         logs.notes.append(f"In {sheet.path}, {problem}")
-    return replace(logs, table=logs.table.assign(task=plain(logs.score_name)))
+    return replace(logs, table=logs.table.assign(task=logs.score_name))
 
 
-def read_journal(path: Path, lines: dict[int, Json], run: str, options: LogOptions) -> Logs:
+def read_journal(path: Path, run: str, options: LogOptions) -> Logs:
     """A later `config` line starts again from a new baseline, so what follows is a new task."""
     rows: dict[int, Json] = {}
     config: Json = {}
     segments: Counter[str] = Counter()
-    task, notes = None, []
-    for number, line in lines.items():
+    notes: list[str] = []
+    task = None
+    for number, line in records(path, notes):
         if line.get("type") == "config":
             config, task = config | line, None
         elif "status" in line or "metric" in line:

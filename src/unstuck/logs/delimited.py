@@ -24,7 +24,7 @@ def read_delimited(path: Path, options: LogOptions) -> Sheet:
         if "\0" in top[0]:
             raise UnstuckError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.")
         at, separator, header = _find_header(top, known_names(options))
-        if not header:
+        if not any(header):
             raise UnstuckError(f"{path} is empty.")
         # A header of our own, one cell wider, shows which rows overflow the real one.
         numbers = separator.join(map(str, range(len(header) + 1)))
@@ -38,9 +38,10 @@ def read_delimited(path: Path, options: LogOptions) -> Sheet:
     cells.index += at + 1
     if body.count(b"\n") > len(cells) + 1 and "prefix_cost" not in names:
         _refuse_swallowed_rows(Sheet(path, cells, separator))
-    if not free_text and (overflow := Sheet(path, cells).text(str(len(header))) != "").any():
-        raise Sheet(path, cells).problem(TOO_WIDE, overflow.idxmax())
     kept = [index for index, name in enumerate(header) if name]
+    for beyond in cells.columns[kept[-1] + 1 :]:
+        if (overflow := Sheet(path, cells).text(beyond) != "").any():
+            raise Sheet(path, cells).problem(TOO_WIDE, overflow.idxmax())
     cells = cells.iloc[:, kept].set_axis([header[index] for index in kept], axis=1)
     return _without_clutter(Sheet(path, cells, separator))
 
@@ -52,10 +53,8 @@ def _find_header(lines: list[str], known: set[str]) -> tuple[int, str, list[str]
         for separator in SEPARATORS:
             split = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
             cells = [cell.strip() for cell in split]
-            while cells and not cells[-1]:
-                cells.pop()
             hits = sum(plain(cell) in known for cell in cells)
-            candidates.append(((hits, len(cells), len(split)), at, separator, cells))
+            candidates.append(((hits, sum(map(bool, cells)), len(cells)), at, separator, cells))
     return max(candidates, key=lambda candidate: candidate[0])[1:]
 
 
@@ -87,7 +86,7 @@ def _unparsed(sheet: Sheet, error: str, header_at: int) -> UnstuckError:
 def _refuse_swallowed_rows(sheet: Sheet) -> None:
     """Two stray quotes make one cell of all the rows between them."""
     cell, separator = f"[^\n{sheet.separator}]*", re.escape(sheet.separator)
-    whole_row = f"\n(?:{cell}{separator}){{{max(len(sheet.cells.columns) - 2, 1)}}}"
+    whole_row = f"\n(?:{cell}{separator}){{{max(sheet.cells.notna().any().sum() - 1, 1)}}}"
     for column in sheet.cells:
         if (swallows := sheet.cells[column].str.contains(whole_row, na=False)).any():
             raise sheet.problem("a stray quote runs on into the next rows.", swallows.idxmax())

@@ -1,7 +1,8 @@
-"""JSON Lines, of which the last may be half written."""
+"""JSON, and JSON Lines of which the last may be half written."""
 
 import json
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,8 @@ def records(path: Path, notes: list[str]) -> Iterator[tuple[int, Json]]:
     torn = None
     with path.open(encoding="utf-8-sig", errors="backslashreplace") as file:
         for number, line in enumerate(file, 1):
+            if number == 1 and "\0" in line:
+                raise UnstuckError(f"{path} is not UTF-8 text. Save it as UTF-8.")
             if not line.strip():
                 continue
             if torn:
@@ -32,6 +35,23 @@ def records(path: Path, notes: list[str]) -> Iterator[tuple[int, Json]]:
             yield number, record
     if torn:
         notes.append(f"The last line of {path} is half written, and is left out.")
+
+
+def document(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise UnstuckError(f"{path} is not valid JSON: {error}.") from None
+
+
+@contextmanager
+def reading(path: Path, format: str, line: int | None = None) -> Iterator[None]:
+    """Names the place where JSON lacks the shape that its format promises."""
+    try:
+        yield
+    except (LookupError, TypeError, AttributeError, ValueError) as error:
+        place = f"{path}, line {line}" if line else path
+        raise UnstuckError(f"{place}: not as {format} writes it ({error!r}).") from None
 
 
 def sheet_of(path: Path, rows: dict[int, Json], notes: list[str]) -> Sheet:

@@ -30,7 +30,7 @@ def statuses(sheet: Sheet, words: pd.Series, options: LogOptions, ours: bool) ->
     for word in words.unique():
         if word in ("end", "compaction") or (ours and word == "error"):
             meanings[word] = word
-        elif FAILED.search(word.lower()) or (word and word in also_failed):
+        elif FAILED.search(word) or (word and word in also_failed):
             meanings[word] = "rejected"
         else:
             meanings[word] = "ok"
@@ -57,20 +57,24 @@ def directions(sheet: Sheet, stated: pd.Series, options: LogOptions) -> pd.Serie
     return pd.Series(direction, stated.index, dtype=object)
 
 
+def doubtful_zeros(rows: pd.DataFrame) -> pd.Series:
+    """Tools log a crash as 0, so a 0 that would be its task's best needs someone's word for it."""
+    lower = rows["direction"] == "minimize"
+    merit = (rows["score"] * np.where(lower, -1, 1)).groupby(rows["task"])
+    is_best = (rows["score"] == 0) & (merit.transform("max") == 0)
+    return is_best & (lower | (merit.transform("min") < 0))
+
+
 def crashed_zeros(
-    sheet: Sheet, rows: pd.DataFrame, words: pd.Series, real: bool | None
-) -> pd.Index:
-    """Tools log a crash as 0, so a 0 that beats every other score needs someone's word for it."""
+    sheet: Sheet, rows: pd.DataFrame, words: pd.Series, zero_is_score: bool | None
+) -> pd.Series:
     zero = rows["score"] == 0
-    if real is not None or not zero.any():
-        return rows.index[zero & (real is False)]
-    words = words[rows.index]
-    merit = rows["score"] * np.where(rows["direction"] == "minimize", -1, 1)
+    if zero_is_score is not None or not zero.any():
+        return zero & (zero_is_score is False)
     vouched = zero & words.isin([word for word in words.unique() if SUCCEEDED.fullmatch(word)])
-    believable = (vouched | (merit > 0)).groupby(rows["task"]).transform("any")
-    doubtful = zero & ~believable
-    # A true best would have been kept.
-    if (unclear := doubtful & ~words.str.startswith("discard")).any():
+    doubtful = doubtful_zeros(rows) & ~vouched.groupby(rows["task"]).transform("any")
+    # A true best would not have been discarded.
+    if (unclear := doubtful & ~words.isin(["discard", "discarded"])).any():
         raise sheet.problem(
             "a score of 0 would be the best, and is often a crash. "
             "Pass --zero-is-failure or --zero-is-score.",
@@ -78,4 +82,4 @@ def crashed_zeros(
         )
     if doubtful.any():
         sheet.notes.append("Discarded attempts with a score of 0 count as failed.")
-    return rows.index[doubtful]
+    return doubtful

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from unstuck.logs.columns import EXPORT_NUMBERS, Columns, find_columns, named, unit_of
+from unstuck.logs.columns import EXPORT_NUMBERS, Columns, find_columns, named, plain, unit_of
 from unstuck.logs.costs import with_costs
 from unstuck.logs.numbers import decimal_mark, numbers
 from unstuck.logs.options import LogOptions
@@ -36,15 +36,17 @@ def read_table(sheet: Sheet, run: str, options: LogOptions) -> Logs:
     )
     rows = _with_scores(sheet, rows, columns, mark, options, ours)
     rows = rows.assign(**{name: numbers(sheet, header, mark) for name, header in extras.items()})
+    if "prefix_cost" in rows and plain(columns.cost or "") != "cost":
+        rows["prefix_cost"] = np.nan  # it is in the unit of a column that is not being read
     if ours and named(sheet, ["parent"]):  # elsewhere a parent is an attempt's, and not a run's
         rows["parent"] = _undefused(_optional(sheet, "parent")).where(lambda name: name != "")
     rows = with_costs(sheet, rows, columns, mark, options)
-    if len(rows) > 1 and columns.run and rows["run"].is_unique:
+    if not ours and len(rows) > 1 and columns.run and rows["run"].is_unique:
         sheet.notes.append(
             f"Each {columns.run!r} has one row. If it numbers attempts, pass --run-column none."
         )
     table = rows[COLUMNS + [name for name in rows if name not in COLUMNS]]
-    return Logs(table, sheet.notes, columns.score if columns.score.lower() != "score" else "score")
+    return Logs(table, sheet.notes, plain(columns.score))
 
 
 def _with_scores(
