@@ -172,6 +172,8 @@ def test_json_and_parquet(read):
     assert cells(nested, "score") == [(0.7,), (None,)]
     with pytest.raises(UnstuckError, match="line 1: not valid JSON"):
         read("{oops\n" + lines(*rows), "log.jsonl")
+    with pytest.raises(UnstuckError, match="line 5: not valid JSON"):
+        read(lines(*rows) + '{"score": 1,}\n', "log.jsonl")
     with pytest.raises(UnstuckError, match="not Parquet"):
         read(CLEAN, "log.parquet")
 

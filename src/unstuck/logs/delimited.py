@@ -36,7 +36,9 @@ def read_delimited(path: Path, options: LogOptions) -> Sheet:
     except pd.errors.ParserError as error:
         raise _unparsed(Sheet(path, pd.DataFrame()), str(error), at) from None
     cells.index += at + 1
-    if body.count(b"\n") > len(cells) + 1 and "prefix_cost" not in names:
+    lines = body.count(b"\n")
+    del body  # as large as the file
+    if lines > len(cells) + 1 and "prefix_cost" not in names:
         _refuse_swallowed_rows(Sheet(path, cells, separator))
     kept = [index for index, name in enumerate(header) if name]
     for beyond in cells.columns[kept[-1] + 1 :]:

@@ -24,10 +24,12 @@ def records(path: Path, notes: list[str]) -> Iterator[tuple[int, Json]]:
             if not line.strip():
                 continue
             if torn:
-                raise UnstuckError(f"{path}, line {torn}: not valid JSON. Mend or delete the line.")
+                raise _invalid(path, torn)
             try:
                 record = json.loads(line.lstrip("\ufeff"))
             except (ValueError, RecursionError):
+                if line.endswith(("}\n", "},\n")):  # finished, so mistyped and not cut short
+                    raise _invalid(path, number) from None
                 torn = number
                 continue
             if not isinstance(record, dict):
@@ -35,6 +37,10 @@ def records(path: Path, notes: list[str]) -> Iterator[tuple[int, Json]]:
             yield number, record
     if torn:
         notes.append(f"The last line of {path} is half written, and is left out.")
+
+
+def _invalid(path: Path, line: int) -> UnstuckError:
+    return UnstuckError(f"{path}, line {line}: not valid JSON. Mend or delete the line.")
 
 
 def document(path: Path) -> Any:

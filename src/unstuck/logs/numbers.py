@@ -27,7 +27,7 @@ NUMBER = {".": _NUMBER.format(".", ","), ",": _NUMBER.format(",", ".")}
 def decimal_mark(sheet: Sheet, columns: Sequence[str]) -> str:
     """The mark that the numbers themselves show. `1,234` alone does not show one."""
     written = [name for name in columns if not pd.api.types.is_numeric_dtype(sheet.cells[name])]
-    text = "\n".join("\n".join(map(str, sheet.cells[name].dropna().unique())) for name in written)
+    text = "\n".join("\n".join(map(str, sheet.cells[name].to_numpy())) for name in written)
     if "," not in text and (sheet.separator != ";" or "." not in text):
         return "."
     for mark in ",.":
@@ -52,6 +52,9 @@ def numbers(sheet: Sheet, column: str, mark: str, blank_words: str | None = None
     if mark == "." or pd.api.types.is_numeric_dtype(cells):
         with suppress(ValueError, TypeError):
             return cells.astype(float)  # correctly rounded, which pandas' own parser is not
+    elif not (written := cells.astype("string")).str.contains(".", regex=False).any():
+        with suppress(ValueError):
+            return written.str.replace(",", ".").astype(float)
     written = sheet.text(column)
     text = written.str.lower().str.replace("−", "-").str.replace(r"\s+", " ", regex=True)
     blank = text.isin(BLANKS)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from unstuck.logs.options import LogOptions
 from unstuck.logs.result import listed
-from unstuck.logs.sheet import Sheet
+from unstuck.logs.sheet import Sheet, mapped
 
 FAILURE = r"crash|fail|err|time.?out|timed|oom|invalid|reject|abort|kill|cancel|diverg|incorrect"
 FAILED = re.compile(rf"{FAILURE}|wrong|^(?:false|no|0|nan|running|pending)$")
@@ -41,12 +41,12 @@ def statuses(sheet: Sheet, words: pd.Series, options: LogOptions, ours: bool) ->
             f"Scores with the status {listed(unknown)} count. If they should not, "
             "name the status in --failed-status."
         )
-    return words.map(meanings).astype(object)
+    return mapped(words, meanings.get)
 
 
 def directions(sheet: Sheet, stated: pd.Series, options: LogOptions) -> pd.Series:
     """The flag, or else what the file says."""
-    known = stated.map({word: DIRECTIONS.get(word.lower()) for word in stated.unique()})
+    known = mapped(stated, lambda word: DIRECTIONS.get(word.lower()))
     if options.minimize is None:
         if known.isna().any():
             raise sheet.problem(ASK_DIRECTION)
@@ -54,7 +54,7 @@ def directions(sheet: Sheet, stated: pd.Series, options: LogOptions) -> pd.Serie
     direction = "minimize" if options.minimize else "maximize"
     if (known.dropna() != direction).any():
         sheet.notes.append(f"--{direction} overrides the direction that {sheet.path} gives.")
-    return pd.Series(direction, stated.index, dtype=object)
+    return mapped(stated, lambda _: direction)
 
 
 def doubtful_zeros(rows: pd.DataFrame) -> pd.Series:

@@ -1,8 +1,10 @@
 """One file's cells, before any of them is given a meaning."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from unstuck.errors import UnstuckError
@@ -19,10 +21,15 @@ class Sheet:
         return UnstuckError(f"{self.path}{'' if row is None else f', row {row}'}: {message}")
 
     def text(self, column: str) -> pd.Series:
-        """Trimmed, with "" for a blank. Each distinct value is handled once, however many rows."""
+        """Trimmed, with "" for a blank."""
         try:
-            codes, values = pd.factorize(self.cells[column])
+            return mapped(self.cells[column], lambda value: str(value).strip())
         except TypeError:
             raise self.problem(f"{column!r} holds lists, and must hold single values.") from None
-        texts = pd.Series([*values.astype(str), ""], dtype=object).str.strip()
-        return pd.Series(texts.to_numpy()[codes], self.cells.index, dtype=object)
+
+
+def mapped(cells: pd.Series, change: Callable[[str], str | None]) -> pd.Series:
+    """Each distinct value is changed and stored once, however many rows. A blank becomes ""."""
+    codes, values = pd.factorize(cells)
+    changed = np.array([*map(change, values), ""], dtype=object)
+    return pd.Series(changed[codes], cells.index, dtype=object)

@@ -1,5 +1,6 @@
 """Any table of attempts as the tidy table."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +12,7 @@ from unstuck.logs.numbers import decimal_mark, numbers
 from unstuck.logs.options import LogOptions
 from unstuck.logs.outcomes import FAILURE, crashed_zeros, directions, statuses
 from unstuck.logs.result import COLUMNS, Logs, listed
-from unstuck.logs.sheet import Sheet
+from unstuck.logs.sheet import Sheet, mapped
 
 DEFUSED = r"^'(?=\s*[=+\-@])"  # the mark that keeps a spreadsheet from running text as a formula
 
@@ -53,7 +54,7 @@ def _with_scores(
     sheet: Sheet, rows: pd.DataFrame, columns: Columns, mark: str, options: LogOptions, ours: bool
 ) -> pd.DataFrame:
     words = sheet.text(columns.status) if columns.status else _constant(sheet, "")
-    words = words.map({word: word.lower() for word in words.unique()}).astype(object)
+    words = mapped(words, str.lower)
     status = statuses(sheet, words, options, ours)
     # Whatever a failed attempt left in its score's cell is never read.
     scored = replace(sheet, cells=sheet.cells.loc[status == "ok", [columns.score]])
@@ -89,9 +90,8 @@ def _optional(sheet: Sheet, name: str) -> pd.Series:
 
 
 def _constant(sheet: Sheet, text: str) -> pd.Series:
-    return pd.Series(text, sheet.cells.index, dtype=object)
+    return pd.Series([text] * len(sheet.cells), sheet.cells.index, dtype=object)
 
 
 def _undefused(text: pd.Series) -> pd.Series:
-    codes, names = pd.factorize(text)
-    return pd.Series(names.str.replace(DEFUSED, "", regex=True)[codes], text.index, dtype=object)
+    return mapped(text, lambda name: re.sub(DEFUSED, "", name))
