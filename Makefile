@@ -2,7 +2,7 @@
 
 PYTHON = python3
 UV = uv==0.13.15
-STUDIES = fleet forks protocols
+STUDIES = fleet forks protocols scaling restarts
 
 ifeq ($(notdir $(CONDA_DEFAULT_ENV)),unstuck)
 ENV = $(CONDA_PREFIX)
@@ -16,13 +16,16 @@ READY = $(ENV)/.unstuck-ready
 # Its value reaches the shell as a variable, so no character in it needs quoting.
 given = $(and $(filter command line,$(origin $1)),$(value $1))
 flag = $(if $(call given,$1),--$2 "$$$1")
+switch = $(if $(filter-out 0 no false,$(call given,$1)),--$2)
 FLAGS = $(strip $(call flag,TASK,task) $(call flag,MODEL,model) $(call flag,PROFILE,profile) \
 	$(call flag,DATA,data) $(call flag,MAX_SPEND,max-spend) $(call flag,PARAMS,params) \
 	$(call flag,API_BASE,api-base) $(call flag,PRICE,price) $(call flag,SANDBOX,sandbox) \
-	$(if $(filter-out 0 no false,$(call given,DRY_RUN)),--dry-run))
+	$(if $(call given,DIRECTION),"--$$DIRECTION") \
+	$(call flag,COOPERBENCH,cooperbench) $(call switch,PILOT,pilot) $(call switch,DRY_RUN,dry-run))
 
 # A misspelt DRY_RUN would otherwise be a real run.
-VARIABLES = TASK MODEL PROFILE DATA MAX_SPEND PARAMS API_BASE PRICE SANDBOX DRY_RUN PYTHON
+VARIABLES = TASK MODEL PROFILE DATA DIRECTION MAX_SPEND PARAMS API_BASE PRICE SANDBOX DRY_RUN \
+	COOPERBENCH PILOT PYTHON
 TYPED = $(foreach name,$(.VARIABLES),$(if $(filter command line,$(origin $(name))),$(name)))
 ifneq ($(filter-out $(VARIABLES),$(TYPED)),)
 $(error Unknown variable $(filter-out $(VARIABLES),$(TYPED)). Choose from: $(VARIABLES))
@@ -36,6 +39,8 @@ all: $(READY) ## run every offline study, and write reports/index.html
 fleet: ## run a fleet of agents, and describe its progress
 forks: ## fork runs at their plateaus, and compare continuing with resetting
 protocols: ## compare ways to spend one budget: select, distill, share, restart
+scaling: ## find how long a run should be, and try that split on new seeds
+restarts: ## compare iterating with restarting on feature tasks; takes COOPERBENCH= PILOT=1
 
 $(STUDIES): $(READY)
 	@$(BIN)/unstuck study $@ $(FLAGS)
@@ -64,7 +69,7 @@ help: ## show this list
 	@sed -n 's/^\([a-z]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "  make %-10s %s\n", $$1, $$2}'
 	@echo
 	@echo "Studies take TASK= MODEL= PROFILE= DATA= MAX_SPEND= DRY_RUN=1 PARAMS=file.yaml,"
-	@echo "and API_BASE= PRICE= SANDBOX=. See docs/studies.md."
+	@echo "and DIRECTION=minimize|maximize API_BASE= PRICE= SANDBOX=. See docs/studies.md."
 
 $(READY): pyproject.toml requirements.lock
 ifeq ($(ENV),.venv)

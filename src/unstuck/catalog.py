@@ -21,10 +21,10 @@ class Profile:
     seeds: int
     steps: int
     credits: float
-    stall: float  # this and a fork's budget are shares of a run's budget
-    fork: float
-    points: int  # to fork at, besides the control
-    forks: int  # in each arm, at each point
+    stall: float = 0.1  # this and a fork's budget are shares of a run's budget
+    fork: float = 0.1
+    points: int = 4  # to fork at, besides the control
+    forks: int = 3  # in each arm, at each point
 
 
 @dataclass(frozen=True)

@@ -4,25 +4,34 @@ Nothing here imports the engine, so it serves other people's logs as well as our
 docs/statistics.md gives the methods.
 """
 
+from unstuck.analysis.advice import advise
 from unstuck.analysis.compare import compare_systems
 from unstuck.analysis.counts import fisher_exact, mcnemar, stratified_exact
 from unstuck.analysis.curves import fleet_curve, rank_history
+from unstuck.analysis.elo import inflection_point, joint_elo, self_elo
 from unstuck.analysis.fleet import Fleet, fleets
 from unstuck.analysis.intervals import Estimate
 from unstuck.analysis.sigmoid import fit_log_sigmoid
+from unstuck.analysis.splits import compare_splits, split_rule
 from unstuck.analysis.summary import summarise
 from unstuck.analysis.waits import waiting_times
 
 __all__ = [
     "Estimate",
     "Fleet",
+    "advise",
+    "compare_splits",
     "compare_systems",
     "fisher_exact",
     "fit_log_sigmoid",
     "fleet_curve",
     "fleets",
+    "inflection_point",
+    "joint_elo",
     "mcnemar",
     "rank_history",
+    "self_elo",
+    "split_rule",
     "stratified_exact",
     "summarise",
     "waiting_times",

@@ -29,6 +29,10 @@ class Estimate:
     def has_interval(self) -> bool:
         return not (np.isnan(self.low) or np.isnan(self.high))
 
+    def is_bounded(self, ratios: bool = False) -> bool:
+        """Whether both limits are finite. For `ratios`, zero is as open as infinity."""
+        return bool(np.isfinite([self.low, self.high]).all()) and not (ratios and self.low == 0)
+
     def map(self, rising: Callable[[Any], Any]) -> "Estimate":
         """The same estimate on another scale."""
         value, low, high = (float(rising(x)) for x in (self.value, self.low, self.high))

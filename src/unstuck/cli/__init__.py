@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from unstuck.cli import runs, studies, workspaces
+from unstuck.cli import advise, runs, studies, workspaces
 from unstuck.errors import UnstuckError
 
 
@@ -15,7 +15,7 @@ def unstuck() -> None:
 
 
 for command in (
-    *(studies.study, studies.run),
+    *(studies.study, studies.run, advise.advise),
     *(workspaces.init, workspaces.grade, workspaces.checkout),
     *(runs.status, runs.export, runs.show),
 ):

@@ -54,13 +54,19 @@ def export(store: Path, unit: Any, atif: Path | None) -> None:
 
 @click.command()
 @click.argument("run")
+@click.option(
+    "--patch", is_flag=True, help="Print its changes to the starter, and not its transcript."
+)
 @options.store
-def show(run: str, store: Path) -> None:
+def show(run: str, patch: bool, store: Path) -> None:
     """Print RUN's transcript. The start of its name is enough."""
     from unstuck.engine import Store
+    from unstuck.engine.diff import changes
     from unstuck.engine.transcript import transcript
 
-    for passage in transcript(Store(store).find(run)):
+    trace = (runs := Store(store)).find(run)
+    trees = (trace.start.settings["starter"], trace.points[-1].tree)
+    for passage in changes(runs.snapshots, *trees) if patch else transcript(trace):
         options.say(passage)
 
 

@@ -31,7 +31,12 @@ SANDBOX_OPTIONS = ("memory_gb", "file_gb", "cores")
     "--model", help="A litellm model, or several with commas. Default: the offline agent."
 )
 @click.option("--profile", help="quick, paper or tiny.  [default: quick]")
+@click.option("--cooperbench", help="Your copy of the CooperBench data set, for the restart study.")
+@click.option("--pilot", is_flag=True, default=None, help="Only the restart study's pilot.")
 @click.option("--data", help="Analyse this file, and run no agent.")
+@click.option(
+    "--minimize/--maximize", default=None, help="For data that does not say which is better."
+)
 @options.api_base
 @options.price
 @options.max_spend

@@ -48,7 +48,11 @@ def grade(
     box = Sandbox(isolated=needs_isolation(sandbox or "auto", trusted=False))
     with tempfile.TemporaryDirectory() as scratch:
         result = grade_folder(folder.resolve(), problem, box, Path(scratch))
-    options.say(result.model_dump_json() if as_json else f"{result.status}: {result.feedback}")
+    options.say(
+        result.model_dump_json(exclude={"details"})
+        if as_json
+        else f"{result.status}: {result.feedback}"
+    )
     return int(result.status == "error" or (result.status == "rejected" and not as_json))
 
 

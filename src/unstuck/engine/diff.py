@@ -8,12 +8,16 @@ from unstuck.engine.snapshots import Snapshots
 MAX_COMPARED_BYTES = 200_000
 
 
+def changed_paths(snapshots: Snapshots, before: str, after: str) -> list[str]:
+    """Git's own files are left out."""
+    differing = set(snapshots.files(before)) ^ set(snapshots.files(after))
+    return sorted({path for path, _, _ in differing if ".git" not in path.split("/")})
+
+
 def changes(snapshots: Snapshots, before: str, after: str) -> Iterator[str]:
-    """The lines of a unified diff. Large and binary files get one line, and git's own none."""
+    """The lines of a unified diff. Large and binary files get one line."""
     old, new = ({path: rest for path, *rest in snapshots.files(tree)} for tree in (before, after))
-    for path in sorted(old.keys() | new.keys()):
-        if old.get(path) == new.get(path) or ".git" in path.split("/"):
-            continue
+    for path in changed_paths(snapshots, before, after):
         old_lines, new_lines = (_lines(snapshots, files.get(path)) for files in (old, new))
         yield f"=== {path}" + (
             " (new)" if path not in old else " (gone)" if path not in new else ""

@@ -20,6 +20,7 @@ class Grade(Record):
     status: Literal["ok", "rejected", "error"]
     score: float | None = None
     feedback: str = ""
+    details: Json = {}  # what the score was made from, such as the tests passed
 
 
 class Origin(Record):
@@ -125,6 +126,7 @@ class ToolResult(Record):
     id: str
     output: str
     submission: Submission | None = None
+    restarted: str | None = None  # the scope of a restart that was carried out
 
 
 class Step(Record):

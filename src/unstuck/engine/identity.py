@@ -14,5 +14,5 @@ def shipped_files(folder: Path) -> dict[str, str]:
     return {
         path.relative_to(folder).as_posix(): path.read_text(encoding="utf-8")
         for path in sorted(folder.rglob("*"))
-        if path.suffix in {".py", ".md", ".j2", ".css"}
+        if path.suffix in {".py", ".md", ".j2", ".css", ".toml"}
     }

@@ -23,6 +23,7 @@ class TaskInfo:
     geometric: bool = False  # scores compare as ratios: log axes and geometric means
     margin: float = 0.0  # the least gain that counts as an escape; a fraction if geometric
     repeatable: bool = False  # one tree always gets one grade, so it need not be graded again
+    in_rounds: bool = False  # a submission ends a round, so no call after it is run
     references: Mapping[str, float] = field(default_factory=dict)
 
     @property

@@ -9,9 +9,10 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from filelock import Timeout
+from tqdm import tqdm
 
 from unstuck.engine.cap import SpendCap, check_unit, most_new_dollars
 from unstuck.engine.events import Drive
@@ -20,7 +21,7 @@ from unstuck.engine.ledger import open_ledger
 from unstuck.engine.legs import Leg, first_leg
 from unstuck.engine.loop import Driver, Trigger
 from unstuck.engine.process import Interrupted
-from unstuck.engine.progress import Progress
+from unstuck.engine.progress import Progress, make_bar
 from unstuck.engine.sandbox import Sandbox
 from unstuck.engine.spend import Budget, Unit
 from unstuck.engine.store import Store
@@ -69,9 +70,12 @@ class Lab:
         self._executor = executor
         self._progress: Progress | None = None
 
-    def leg(self, task: Task, agent: Agent, seed: int) -> Leg:
-        """A seed's first leg: the starter workspace and a blank context."""
-        return first_leg(task, agent, seed, self.store.snapshots)
+    def leg(self, task: Task, agent: Agent, seed: int, *, restart: bool = False) -> Leg:
+        """A seed's first leg: the starter workspace and a blank context.
+
+        With `restart`, it and its forks have a tool that discards their own work.
+        """
+        return first_leg(task, agent, seed, self.store.snapshots, restart)
 
     def run(self, leg: Leg, budget: Budget, until: Trigger | None = None) -> Trace:
         """Drive a leg until its budget is spent or `until` fires, and return it up to there.
@@ -157,6 +161,10 @@ class Lab:
             self._progress.close()
             self._progress = None
 
+    def counting(self, title: str, total: int, things: str) -> "tqdm[Any]":
+        """A bar for work whose cost is not known beforehand."""
+        return make_bar(title, total, things, self.quiet)
+
     def say(self, line: str) -> None:
         if not self.quiet:
             print(line, file=sys.stderr, flush=True)
@@ -212,7 +220,14 @@ class Lab:
         ):
             if not self.store.ledger(leg.run).stat().st_size:
                 ledger.append(leg.start)
-            toolbox = Toolbox(leg.task, workspace, self.sandbox, leg.agent.command_seconds)
+            toolbox = Toolbox(
+                leg.task,
+                workspace,
+                self.sandbox,
+                leg.agent.command_seconds,
+                offered=[tool["name"] for tool in leg.start.settings["tools"]],
+                starter=leg.start.settings["starter"],
+            )
             driver = Driver(leg, trace, context, toolbox, ledger, self.cap, self._show)
             driver.record(
                 Drive(

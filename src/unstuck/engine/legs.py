@@ -80,7 +80,7 @@ class Leg:
         return Leg(self.task, self.agent, start)
 
 
-def first_leg(task: Task, agent: Agent, seed: int, snapshots: Snapshots) -> Leg:
+def first_leg(task: Task, agent: Agent, seed: int, snapshots: Snapshots, restart: bool) -> Leg:
     with tempfile.TemporaryDirectory() as folder:
         task.write_starter(Path(folder))
         starter = snapshots.save(Path(folder))
@@ -89,7 +89,7 @@ def first_leg(task: Task, agent: Agent, seed: int, snapshots: Snapshots) -> Leg:
         "instruction": digest(task.instruction),
         "starter": starter,
         "agent": agent.identity,
-        "tools": tool_specs(agent.command_seconds),
+        "tools": tool_specs(agent.command_seconds, restart),
     }
     start = _start(
         task,

@@ -1,6 +1,7 @@
 """A progress bar of spend and best score. It is plain text, for a terminal and Jupyter alike."""
 
 import threading
+from typing import Any
 
 from tqdm import tqdm
 
@@ -10,18 +11,22 @@ from unstuck.engine.trace import Trace
 LAYOUT = "{desc} {percentage:3.0f}%|{bar:20}| {n:,.0f}/{total:,.0f} {unit}{postfix} [{elapsed}]"
 
 
+def make_bar(title: str, total: float, unit: str, quiet: bool) -> "tqdm[Any]":
+    return tqdm(
+        desc=title,
+        total=total,
+        unit=unit,
+        bar_format=LAYOUT,
+        mininterval=1,
+        miniters=0,
+        delay=0.5,  # stored runs are read faster than that, and need no bar
+        disable=quiet,
+    )
+
+
 class Progress:
     def __init__(self, title: str, total: float, unit: Unit, quiet: bool) -> None:
-        self._bar = tqdm(
-            desc=title,
-            total=total,
-            unit=unit,
-            bar_format=LAYOUT,
-            mininterval=1,
-            miniters=0,
-            delay=0.5,  # stored runs are read faster than that, and need no bar
-            disable=quiet,
-        )
+        self._bar = make_bar(title, total, unit, quiet)
         self._unit = unit
         self._counted: dict[str, float] = {}
         self._best: float | None = None

@@ -49,16 +49,19 @@ class Sandbox:
     def run(
         self, command: str, workspace: Path, seconds: float, shared: Sequence[Path] = ()
     ) -> Completed:
-        """Run `command` in bash. `shared` are read-only folders, each seen at `seen_as(folder)`."""
+        """Run `command` in bash. `shared` are read-only folders, each seen at `seen_as(folder)`.
+
+        A shared folder's `bin` comes first on the path, so a task can bring its own Python.
+        """
         run = functools.partial(run_process, stdin=command, seconds=seconds, stopping=self.stopping)
         shell = ["bash", "-c", self._limits() + RUN_STDIN]
         with self._free_cores:
             if self.isolated:
                 # bubblewrap itself gets the clean environment, so no process inside has a key.
-                env = _environment("/tmp") | {"PYTHONPATH": str(LIBRARY)}
+                env = _environment("/tmp", shared) | {"PYTHONPATH": str(LIBRARY)}
                 return run([*self._bubblewrap(workspace, shared), *shell], cwd=Path("/"), env=env)
             with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
-                return run(shell, cwd=workspace, env=_environment(home))
+                return run(shell, cwd=workspace, env=_environment(home, shared))
 
     def seen_as(self, path: Path) -> Path:
         """Where a command finds a shared folder, or a file in one."""
@@ -127,10 +130,10 @@ def _can_size_tmpfs() -> bool:
     return b"--size" in subprocess.run([_bwrap(), "--help"], capture_output=True).stdout
 
 
-@functools.lru_cache(maxsize=1)
-def _environment(home: str) -> dict[str, str]:
+def _environment(home: str, shared: Sequence[Path]) -> dict[str, str]:
+    own = [f"{folder}/bin" for folder in shared if (folder / "bin").is_dir()]
     return {
-        "PATH": f"{Path(sys.executable).parent}:/usr/local/bin:/usr/bin:/bin",
+        "PATH": ":".join([*own, str(Path(sys.executable).parent), "/usr/local/bin:/usr/bin:/bin"]),
         "HOME": home,
         "TMPDIR": home,
         "LANG": "C.UTF-8",

@@ -63,6 +63,47 @@ class Snapshots:
             else:
                 yield folder + name, kind, content
 
+    def is_intact(self, tree: str, known: set[str]) -> bool:
+        """Whether every file of a tree is stored as it was. `known` gathers those already read."""
+        try:
+            unread = {name for _, kind, name in self.files(tree) if kind != "link"} - known
+            known |= {
+                n for n in unread if hashlib.sha256(self.stored(n).read_bytes()).hexdigest() == n
+            }
+        except (UnstuckError, ValueError):
+            return False
+        return unread <= known
+
+    def kind_at(self, tree: str, path: tuple[str, ...]) -> str | None:
+        """What a tree has at a path. Nothing lies beyond a link."""
+        entry: Entry | None = ("", "folder", tree)
+        for name in path:
+            entry = self._children(entry).get(name)
+        return entry[1] if entry else None
+
+    def graft(self, tree: str, donor: str, path: tuple[str, ...]) -> str:
+        """`tree`, with whatever `donor` has at `path` in place of its own, be that nothing."""
+
+        def grafted(
+            ours: Entry | None, theirs: Entry | None, rest: tuple[str, ...]
+        ) -> Entry | None:
+            if not rest:
+                return theirs
+            children = self._children(ours)
+            child = grafted(
+                children.pop(rest[0], None), self._children(theirs).get(rest[0]), rest[1:]
+            )
+            listing = sorted([*children.values(), *([(rest[0], *child[1:])] if child else [])])
+            return "", "folder", self._put(io.BytesIO(json.dumps(listing).encode()))
+
+        root = grafted(("", "folder", tree), ("", "folder", donor), path)
+        assert root
+        return root[2]
+
+    def _children(self, entry: Entry | None) -> dict[str, Entry]:
+        listing = self._listing(entry[2]) if entry and entry[1] == "folder" else []
+        return {child[0]: child for child in listing}
+
     def _listing(self, tree: str) -> list[Entry]:
         return [tuple(entry) for entry in json.loads(self.stored(tree).read_bytes())]
 

@@ -1,7 +1,10 @@
 """The tools that every agent has. A call that cannot be run gets a reply that says why."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -16,7 +19,7 @@ MAX_CALLS = 16  # in one reply; it bounds how fast a conversation, and so a call
 MAX_STEP_BYTES = MAX_CALLS * (2 * KEPT_BYTES + 200)
 
 
-def tool_specs(command_seconds: float) -> list[Json]:
+def tool_specs(command_seconds: float, restart: bool = False) -> list[Json]:
     """The tools as a model sees them. Their wording is part of a leg's identity."""
     bash = (
         "Run a command in a new bash shell in your workspace, with no network. Only files in the "
@@ -29,7 +32,18 @@ def tool_specs(command_seconds: float) -> list[Json]:
     return [
         _spec("bash", bash, {"command": {"type": "string"}}, required=["command"]),
         _spec("submit", submit, {"note": note, "confidence": confidence}, required=[]),
+        *([_restart_spec()] if restart else []),
     ]
+
+
+def _restart_spec() -> Json:
+    description = (
+        "Put a file, a directory or all of your work back as it was at the start, removing files "
+        "that you added there. It is free, and a legitimate choice when an approach has gone wrong."
+    )
+    scope = {"type": "string", "enum": ["file", "directory", "all"]}
+    path = {"type": "string", "description": "Relative to the workspace. Not needed for all."}
+    return _spec("restart", description, {"scope": scope, "path": path}, required=["scope"])
 
 
 def _spec(name: str, description: str, properties: Json, required: list[str]) -> Json:
@@ -51,16 +65,24 @@ class _Submit(BaseModel):
     confidence: float | None = Field(default=None, allow_inf_nan=False)
 
 
+class _Restart(BaseModel):
+    scope: Literal["file", "directory", "all"]
+    path: str | None = None
+
+
 @dataclass
 class Toolbox:
     task: Task
     workspace: Workspace
     sandbox: Sandbox
     command_seconds: float
+    offered: Sequence[str]
+    starter: str
 
     def run_all(self, calls: tuple[ToolCall, ...], tree: str) -> tuple[list[ToolResult], str]:
         """Run one reply's calls on `tree`. Returns their results and the tree after them."""
         results = []
+        refusal = f"Not run: make at most {MAX_CALLS} tool calls in one reply."
         for call in calls[:MAX_CALLS]:
             result = self._run(call, tree)
             try:
@@ -70,8 +92,10 @@ class Toolbox:
                 undone = f"{result.output}\n{error} This command's changes were undone."
                 result = ToolResult(id=call.id, output=undone)
             results.append(result)
-        refusal = f"Not run: make at most {MAX_CALLS} tool calls in one reply."
-        return results + [ToolResult(id=c.id, output=refusal) for c in calls[MAX_CALLS:]], tree
+            if result.submission and self.task.info.in_rounds:
+                refusal = "Not run: your submission ended this round."
+                break
+        return results + [ToolResult(id=c.id, output=refusal) for c in calls[len(results) :]], tree
 
     def _run(self, call: ToolCall, tree: str) -> ToolResult:
         arguments = call.arguments.strip() or "{}"
@@ -80,12 +104,14 @@ class Toolbox:
                 return self._bash(call.id, _Bash.model_validate_json(arguments))
             if call.name == "submit":
                 return self._submit(call.id, _Submit.model_validate_json(arguments), tree)
+            if call.name == "restart" and "restart" in self.offered:
+                return self._restart(call.id, _Restart.model_validate_json(arguments), tree)
         except ValidationError as error:
             problem = error.errors()[0]
             where = ".".join(map(str, problem["loc"])) or "arguments"
             output = f"Not run. Bad {where}: {problem['msg']}. You sent: {arguments[:200]}"
             return ToolResult(id=call.id, output=output)
-        output = f"There is no tool named {call.name[:80]!r}. The tools are bash and submit."
+        output = f"There is no tool named {call.name[:80]!r}. Use: {', '.join(self.offered)}."
         return ToolResult(id=call.id, output=output)
 
     def _bash(self, call_id: str, arguments: _Bash) -> ToolResult:
@@ -97,6 +123,26 @@ class Toolbox:
         else:
             ending = f"[exit code {done.exit_code}]"
         return ToolResult(id=call_id, output=f"{done.output.rstrip()}\n{ending}".lstrip("\n"))
+
+    def _restart(self, call_id: str, arguments: _Restart, tree: str) -> ToolResult:
+        path = PurePosixPath("." if arguments.scope == "all" else arguments.path or "")
+        path = path.relative_to("/workspace") if path.is_relative_to("/workspace") else path
+        if path.is_absolute() or ".." in path.parts:
+            return ToolResult(id=call_id, output="Refused: the path must be inside the workspace.")
+        snapshots = self.workspace.snapshots
+        kinds = {snapshots.kind_at(each, path.parts) for each in (tree, self.starter)} - {None}
+        wants_folder = arguments.scope != "file"
+        if not any((kind == "folder") == wants_folder for kind in kinds) or not (
+            path.parts or arguments.scope == "all"
+        ):
+            return ToolResult(
+                id=call_id,
+                output=f"Refused: give the path of a {arguments.scope} in the workspace.",
+            )
+        self.workspace.restore(snapshots.graft(tree, self.starter, path.parts))
+        what = str(path) if path.parts else "The whole workspace"
+        output = f"{what} is as it was at the start. Your work there is gone."
+        return ToolResult(id=call_id, output=output, restarted=arguments.scope)
 
     def _submit(self, call_id: str, arguments: _Submit, tree: str) -> ToolResult:
         grade = self.workspace.grade(tree, self.task, self.sandbox)

@@ -13,7 +13,7 @@ from unstuck.engine.snapshots import Snapshots, WorkspaceTooLarge, remove_tree
 class Workspace:
     def __init__(self, scratch: Path, snapshots: Snapshots, tree: str) -> None:
         self._scratch = scratch
-        self._snapshots = snapshots
+        self.snapshots = snapshots
         self.folder = scratch / "workspace"
         self._known: dict[tuple[int, ...], str] = {}
         self._grades: dict[str, Grade] = {}
@@ -22,18 +22,18 @@ class Workspace:
     def snapshot(self) -> str:
         if not self.folder.exists():  # an unisolated command can delete it
             self.folder.mkdir(parents=True)
-        return self._snapshots.save(self.folder, self._known)
+        return self.snapshots.save(self.folder, self._known)
 
     def restore(self, tree: str) -> None:
         remove_tree(self._scratch)
-        self._snapshots.restore(tree, self.folder)
+        self.snapshots.restore(tree, self.folder)
 
     def grade(self, tree: str, task: Task, sandbox: Sandbox) -> Grade:
         """Grade a stored tree, so that what was graded is exactly what was kept."""
         if task.info.repeatable and tree in self._grades:
             return self._grades[tree]
         copy = self._scratch / "graded"
-        self._snapshots.restore(tree, copy)
+        self.snapshots.restore(tree, copy)
         try:
             self._grades[tree] = task.grade(copy, sandbox)
             return self._grades[tree]

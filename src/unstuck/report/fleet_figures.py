@@ -1,7 +1,6 @@
 """The fleet study's figures, each for one fleet."""
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
@@ -21,6 +20,7 @@ from unstuck.report.style import (
     label_axes,
     panels,
     reference_lines,
+    shade_interval,
 )
 
 NOTHING_TO_DRAW = paragraph("Too few scores to draw this.")
@@ -40,7 +40,7 @@ def trajectories(summary: FleetSummary, info: TaskInfo) -> Block:
             for branch in fleet.branches:
                 _draw_run(axes, branch, BLACK, ls="--", lw=0.8)
             reference_lines(axes, info.references)
-        label_axes(linear, fleet.unit, _score_label(fleet, info))
+        label_axes(linear, fleet.unit, info.score_label)
         label_axes(log, f"{fleet.unit} (log)", info.score_name, log_x=True, log_y=fleet.geometric)
         _zoom_on_tail(linear, fleet, info)
         linear.set_title("The long tail, close up")
@@ -66,7 +66,7 @@ def mean(summary: FleetSummary, info: TaskInfo) -> Block:
     cost = curve["cost"]
     with panels(columns=1, height=3.9) as (drawn, (axes,)):
         axes.plot(cost, fleet.best_at(cost).T, color=GREY, lw=0.6, alpha=0.5)
-        _shade_interval(axes, curve, "cost", "mean", BLUE)
+        shade_interval(axes, curve, "cost", "mean", BLUE)
         kind = "geometric mean" if fleet.geometric else "mean"
         axes.plot(cost, curve["mean"], "o", color=BLUE, ms=3.5, label=kind)
         if fit:
@@ -74,10 +74,10 @@ def mean(summary: FleetSummary, info: TaskInfo) -> Block:
             label = f"log-sigmoid, R² = {fit.r_squared:.3f}"
             axes.plot(smooth, fit.predict(smooth), color=VERMILION, lw=1.8, label=label)
         if fit and fit.floor:
-            label = f"implied {limit_name(fleet)}: {words.score(fit.floor.value)}"
+            label = f"implied {words.limit_name(fleet)}: {words.score(fit.floor.value)}"
             axes.axhline(fit.floor.value, color=VERMILION, ls=":", label=label)
         reference_lines(axes, info.references)
-        y = _score_label(fleet, info)
+        y = info.score_label
         label_axes(axes, f"{fleet.unit} (log)", y, log_x=True, log_y=fleet.geometric)
         axes.legend()
         return figure(
@@ -101,7 +101,7 @@ def spread(summary: FleetSummary, info: TaskInfo) -> Block:
             (absolute, "width", "Its width", info.score_name),
             (relative, "relative_width", "Its relative width", "share of the median"),
         ):
-            _shade_interval(axes, curve, "cost", name, VERMILION)
+            shade_interval(axes, curve, "cost", name, VERMILION)
             axes.plot(cost, curve[name], color=VERMILION)
             label_axes(axes, x, y, log_x=True)
             axes.set(title=title, ylim=(0, 1.5 * curve[name].max() if curve[name].max() > 0 else 1))
@@ -157,7 +157,7 @@ def waits(summary: FleetSummary, info: TaskInfo) -> Block:
     waited, x = table["waited"], f"{unit} since the last improvement"
     with panels() as (drawn, (hazard, further)):
         for axes, name in ((hazard, "hazard"), (further, "further")):
-            _shade_interval(axes, table, "waited", name, BLUE)
+            shade_interval(axes, table, "waited", name, BLUE)
             axes.plot(waited, table[name], "o-", color=BLUE, ms=4)
         further.axhline(1, color=BLACK, lw=0.9, ls="--", label="one memoryless trap")
         further.legend(loc="upper left")
@@ -180,7 +180,7 @@ def systems(summaries: list[FleetSummary], result: Comparison, info: TaskInfo) -
         for index, summary in enumerate(summaries):
             fleet, curve, shade = summary.fleet, summary.curve, PALETTE[index % len(PALETTE)]
             dashes = "-" if index < len(PALETTE) else "--"
-            _shade_interval(means, curve, "cost", "mean", shade)
+            shade_interval(means, curve, "cost", "mean", shade)
             means.plot(
                 curve["cost"],
                 curve["mean"],
@@ -192,7 +192,7 @@ def systems(summaries: list[FleetSummary], result: Comparison, info: TaskInfo) -
             finals.plot(
                 index + 1 + np.linspace(-0.15, 0.15, len(best)), best, "o", color=shade, ms=4
             )
-        y = _score_label(first, info)
+        y = info.score_label
         label_axes(means, f"{first.unit} (log)", y, log_x=True, log_y=first.geometric)
         label_axes(finals, "system", info.score_name, log_y=first.geometric)
         means.set_title("Fleet means")
@@ -204,19 +204,6 @@ def systems(summaries: list[FleetSummary], result: Comparison, info: TaskInfo) -
             "Each system's mean against cost, and each run's best score at one common cost.",
             "Means have 95% intervals shaded.",
         )
-
-
-def limit_name(fleet: Fleet) -> str:
-    return "floor" if fleet.minimize else "ceiling"
-
-
-def _score_label(fleet: Fleet, info: TaskInfo) -> str:
-    return f"{info.score_name} ({'lower' if fleet.minimize else 'higher'} is better)"
-
-
-def _shade_interval(axes: Axes, table: pd.DataFrame, x: str, name: str, shade: str) -> None:
-    low, high = table[f"{name}_low"], table[f"{name}_high"]
-    axes.fill_between(table[x], low, high, color=shade, alpha=0.15, lw=0)
 
 
 def _draw_run(axes: Axes, run: Run, shade: str, **style: object) -> None:

@@ -9,12 +9,12 @@ from unstuck.analysis.compare import Comparison
 from unstuck.analysis.intervals import MIN_RUNS
 from unstuck.analysis.summary import FleetSummary
 from unstuck.engine import TaskInfo
-from unstuck.report.fleet_figures import limit_name
 from unstuck.report.words import (
     SIGNIFICANT,
     TOO_FEW,
     count,
     decimal,
+    limit_name,
     number,
     p_value,
     percent,
@@ -47,7 +47,7 @@ def plateau(summary: FleetSummary, info: TaskInfo) -> str:
     if fit.floor is None:
         return f"{opening}, but the curve has not levelled off, so its {name} is not identified."
     floor = fit.floor
-    if floor.has_interval and not np.isfinite(_scaled_limits(summary, floor)).all():
+    if floor.has_interval and not floor.is_bounded(summary.fleet.geometric):
         bound = score(floor.high if summary.fleet.minimize else floor.low)
         return (
             f"{opening} and implies a {name} of {score(floor.value)} {info.score_name}, loosely: "
@@ -151,11 +151,6 @@ def _side_of(estimate: Estimate, level: float, below: str, above: str, unclear: 
     if not estimate.has_interval:
         return TOO_FEW.capitalize()
     return below if estimate.high < level else above if estimate.low > level else unclear
-
-
-def _scaled_limits(summary: FleetSummary, estimate: Estimate) -> list[float]:
-    with np.errstate(divide="ignore"):
-        return list(summary.fleet.to_scale([estimate.low, estimate.high]))
 
 
 def _ratio(value: float) -> str:

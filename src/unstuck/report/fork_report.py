@@ -23,6 +23,7 @@ from unstuck.report.words import (
     number,
     p_value,
     percent,
+    points,
     score,
     with_interval,
 )
@@ -100,7 +101,7 @@ class ForkReport:
         rows = [
             [
                 found.arm,
-                interval_cell(found.difference, _points),
+                interval_cell(found.difference, points),
                 interval_cell(found.advantage, self.data.gain_in_words),
                 *map(p_value, (found.stratified_p, adjusted, found.pooled_p)),
             ]
@@ -222,7 +223,7 @@ class ForkReport:
             f"{verdict}: {hits} of {count(n, 'fork')} escaped, against {control_hits} of "
             f"{control_n}, at {count(len(found.by_point), 'branch point')} "
             f"(p = {p_value(adjusted)}). The difference "
-            f"is {with_interval(found.difference, _points, 'percentage points')}."
+            f"is {with_interval(found.difference, points, 'percentage points')}."
         )
 
     def _definition(self) -> str:
@@ -260,7 +261,3 @@ def _without_control(outcomes: pd.DataFrame) -> pd.DataFrame:
 def _adjusted(contrasts: list[Contrast]) -> list[float]:
     raw = [found.stratified_p for found in contrasts]
     return list(multipletests(raw, method="holm")[1]) if raw else []
-
-
-def _points(share: float) -> str:
-    return f"{100 * share:+.0f}"

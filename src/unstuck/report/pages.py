@@ -18,9 +18,11 @@ _TEMPLATES.filters["markdown"] = lambda text: Markup(mistune.html(text))
 
 def render_report(notebook: Any) -> str:
     """Prose and results, with the code folded away. Progress bars and warnings are left out."""
-    return _TEMPLATES.get_template("report.html.j2").render(
-        title=_title(notebook), cells=notebook.cells
-    )
+    return render_template("report", title=_title(notebook), cells=notebook.cells)
+
+
+def render_template(name: str, **values: object) -> str:
+    return _TEMPLATES.get_template(f"{name}.html.j2").render(values)
 
 
 def summary_of(notebook: Any) -> dict[str, str]:
@@ -39,7 +41,7 @@ def write_index(reports: Path) -> Path:
         for stamp in sorted(reports.glob("*/*.json"))
         if stamp.with_suffix(".html").exists()
     ]
-    page = _TEMPLATES.get_template("index.html.j2").render(title="unstuck reports", entries=entries)
+    page = render_template("index", title="unstuck reports", entries=entries)
     index = reports / "index.html"
     if not index.exists() or index.read_text("utf-8") != page:
         index.write_text(page, "utf-8")

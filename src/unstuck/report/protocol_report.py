@@ -159,7 +159,7 @@ class ProtocolReport:
         if len(self.contrasts) * 2 / 2**seeds >= SIGNIFICANT:  # the least p that is possible
             return [f"Whether any protocol differs from its control: {TOO_FEW}."]
         groups: dict[str, list[str]] = {
-            "Better than its control": [],
+            "Better": [],
             "Worse": [],
             "No clear difference": [],
         }
@@ -168,9 +168,9 @@ class ProtocolReport:
                 groups["No clear difference"].append(f"{row.system} against {row.control}")
             else:
                 lead = self._lead(abs(row.lead.value))
-                group = "Better than its control" if row.wins > row.losses else "Worse"
+                group = "Better" if row.wins > row.losses else "Worse"
                 groups[group].append(
-                    f"{row.system} than {row.control}, by {lead} (p = {p_value(row.p_adjusted)})"
+                    f"{row.system} against {row.control}, by {lead} (p = {p_value(row.p_adjusted)})"
                 )
         return [f"{name}: {'; '.join(items) or 'none'}." for name, items in groups.items()]
 

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import matplotlib
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
@@ -17,6 +18,10 @@ PALETTE = (BLUE, ORANGE, GREEN, VERMILION, PURPLE, SKY, BLACK, GREY)
 # Protocols that share a colour never share a panel of curves.
 POLICY_COLOURS = {
     "continue": BLUE,
+    "iterate": BLUE,
+    "restart-fresh": GREEN,
+    "restart-informed": ORANGE,
+    "agent-decides": PURPLE,
     "reset": VERMILION,
     "fresh": GREEN,
     "informed": ORANGE,
@@ -76,6 +81,11 @@ def label_axes(axes: Axes, x: str, y: str, *, log_x: bool = False, log_y: bool =
         axes.set_yscale("log")
     _plain_ticks(axes.xaxis, log_x)
     _plain_ticks(axes.yaxis, log_y)
+
+
+def shade_interval(axes: Axes, table: pd.DataFrame, x: str, name: str, shade: str) -> None:
+    low, high = table[f"{name}_low"], table[f"{name}_high"]
+    axes.fill_between(table[x], low, high, color=shade, alpha=0.15, lw=0)
 
 
 def reference_lines(axes: Axes, lines: Mapping[str, float]) -> None:

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Callable, Sequence
 
-from unstuck.analysis import Estimate
+from unstuck.analysis import Estimate, Fleet
 
 SIGNIFICANT = 0.05
 TOO_FEW = "too few runs to tell"
@@ -27,6 +27,11 @@ def percent(value: float) -> str:
     return f"{value:.1%}".replace(".0%", "%") if abs(value) < 0.095 else f"{value:.0%}"
 
 
+def points(share: float) -> str:
+    """A difference of two shares, in percentage points."""
+    return f"{100 * share:+.0f}" if round(100 * share) else "0"
+
+
 def decimal(value: float) -> str:
     return f"{value:.2f}" if math.isfinite(value) else number(value)
 
@@ -46,6 +51,10 @@ def interval_cell(estimate: Estimate, form: Callable[[float], str]) -> str:
     """For a table, whose header names the interval."""
     interval = f" ({form(estimate.low)} to {form(estimate.high)})" if estimate.has_interval else ""
     return form(estimate.value) + interval
+
+
+def limit_name(fleet: Fleet) -> str:
+    return "floor" if fleet.minimize else "ceiling"
 
 
 def count(n: int, noun: str, plural: str = "") -> str:

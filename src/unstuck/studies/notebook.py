@@ -3,11 +3,12 @@
 import ast
 import json
 from pathlib import Path
+from pkgutil import resolve_name
 
 from unstuck.bundled import bundled
 from unstuck.engine.events import Json
 from unstuck.errors import UnstuckError
-from unstuck.studies.setup import project_root
+from unstuck.studies.setup import Setup, project_root
 
 
 def notebooks() -> dict[str, Path]:
@@ -30,7 +31,14 @@ class Notebook:
                 f"{path.name} must be a notebook whose parameters cell holds only name = "
                 "plain value."
             ) from None
-        self._offline_runs: list[Json] = content["metadata"].get("unstuck", {}).get("runs", [{}])
+        self._options = content["metadata"].get("unstuck", {})
+        self._offline_runs: list[Json] = self._options.get("runs", [{}])
+
+    @property
+    def setup_class(self) -> type[Setup]:
+        """What reads the parameters, where the metadata names more than the shared ones need."""
+        found: type[Setup] = resolve_name(self._options.get("setup", "unstuck.studies:Setup"))
+        return found
 
     def presets(self, given: Json) -> list[Json]:
         """Parameters for each offline run that the metadata lists, such as one on a second task."""

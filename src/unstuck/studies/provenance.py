@@ -2,9 +2,10 @@
 
 import platform
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from importlib.metadata import version
+from itertools import groupby
 from pathlib import Path
 
 from unstuck.bundled import PACKAGE
@@ -16,13 +17,17 @@ from unstuck.report.words import count, number
 from unstuck.studies.setup import Setup
 
 LIBRARIES = ("unstuck", "numpy", "scipy", "pandas", "numba", "litellm")
-PATHS = {"store", "data"}  # reports get published, and a path says where its author keeps things
+# Reports get published, and a path says where its author keeps things.
+PATHS = {"store", "data", "data_options", "cooperbench", "repositories"}
 
 
 def banner(setup: Setup) -> Block:
     """Names the agent, at the top of every report."""
     if setup.data:
-        agent, caveat = f"Runs from {Path(setup.data).name}.", "No agent was run for this report."
+        agent, caveat = (
+            f"Runs from {Path(setup.data).name}.",
+            " ".join(["No agent was run for this report.", *setup.notes]),
+        )
     else:
         names = ", ".join(dict.fromkeys(agent.name for agent in setup.agents))
         kind = "Offline search agent" if setup.offline else "Language model"
@@ -55,13 +60,13 @@ def _about_runs(setup: Setup, traces: Sequence[Trace]) -> list[tuple[str, str]]:
     seeds = sorted({trace.start.seed for trace in traces})
     isolated = all(event.isolated for event in events if isinstance(event, Drive))
     return [
-        ("Task", _pairs(setup.problem.identity)),
+        ("Task", _pairs(setup.task_identity)),
         *(
             (name, _pairs(settings, omit=("prompts", "source")))
             for name, settings in systems.items()
         ),
-        ("Seeds", f"{seeds[0]} to {seeds[-1]}"),
-        ("Budget", f"{number(budget.amount)} {budget.unit} a seed, in the {setup.profile} profile"),
+        ("Seeds", ", ".join(_spans(seeds))),
+        ("Budget", f"{number(budget.amount)} {budget.unit}, in the {setup.profile} profile"),
         ("Spend", _spend(traces, [event for event in events if isinstance(event, Call)])),
         ("Sandbox", "bubblewrap" if isolated else "none, for some or all runs"),
     ]
@@ -75,6 +80,12 @@ def _spend(traces: Sequence[Trace], calls: Sequence[Call]) -> str:
     estimated = sum(call.bill.estimated for call in calls if call.bill)
     guess = f"; usage was estimated for {count(estimated, 'call')}" if estimated else ""
     return f"{money}: {count(total.tokens, 'token')} in {count(len(calls), 'call')}{guess}"
+
+
+def _spans(numbers: Sequence[int]) -> Iterator[str]:
+    for _, span in groupby(enumerate(numbers), key=lambda item: item[1] - item[0]):
+        first, *rest = (number for _, number in span)
+        yield f"{first} to {rest[-1]}" if rest else str(first)
 
 
 def _pairs(settings: dict[str, object], omit: Sequence[str] = ()) -> str:

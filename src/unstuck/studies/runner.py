@@ -63,7 +63,7 @@ def _run_study(name: str, notebook: Notebook, preset: Json, given: Json) -> None
     usual = notebook.defaults | preset
     changed = {key: value for key, value in given.items() if key in usual and value != usual[key]}
     deciding = {key: value for key, value in changed.items() if key not in NOT_RESULTS}
-    setup = Setup.from_notebook(usual | changed)
+    setup = notebook.setup_class.from_notebook(usual | changed)
     reports = project_root() / "reports"
     report = reports / _label(setup, deciding) / f"{name}.html"
     stamp = report.with_suffix(".json")
@@ -101,10 +101,12 @@ def _label(setup: Setup, parameters: Json) -> str:
 def _inputs(setup: Setup) -> object:
     """What lies outside the parameters and the source, and can change a study's result."""
     if setup.data:
-        return _contents(project_root() / setup.data)
-    return [setup.problem.identity, *((agent.identity, agent.served()) for agent in setup.agents)]
+        paths = filter(None, [setup.data, setup.data_options.get("score_table")])
+        return [_contents(project_root() / Path(path).expanduser()) for path in paths]
+    return [setup.task_identity, *((agent.identity, agent.served()) for agent in setup.agents)]
 
 
 def _contents(path: Path) -> dict[str, str]:
     files = sorted(filter(Path.is_file, path.rglob("*"))) if path.is_dir() else [path]
+    files = sorted(path.glob("runs/*/ledger.jsonl")) or files  # of a store, only the ledgers count
     return {str(file): hashlib.sha256(file.read_bytes()).hexdigest() for file in files}

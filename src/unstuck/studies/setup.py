@@ -12,6 +12,7 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from unstuck import catalog
 from unstuck.agents.llm import LLMAgent
+from unstuck.analysis.fleet import spans_ratios
 from unstuck.engine import Agent, Budget, Lab, Leg, Sandbox, Task, TaskInfo, Trace
 from unstuck.engine.events import Json
 from unstuck.engine.sandbox import needs_isolation
@@ -19,8 +20,10 @@ from unstuck.engine.spend import Unit
 from unstuck.engine.table import tidy_table
 from unstuck.engine.workspace import grade_folder
 from unstuck.errors import UnstuckError
+from unstuck.logs import LogOptions, Logs
 from unstuck.protocols import run_fleet
 from unstuck.settings import Settings
+from unstuck.studies.inputs import read_runs
 
 DEFAULT_STORE = "data/store"
 
@@ -39,6 +42,7 @@ class Setup(Settings):
     profile: str = "quick"
     data: str | None = None
     minimize: bool | None = None
+    data_options: Json = {}
     max_spend: NonNegativeFloat | None = None
     dry_run: bool = False
     api_base: str | None = None
@@ -71,11 +75,29 @@ class Setup(Settings):
         return catalog.make_task(self.task, self.size.task_settings | self.task_settings)
 
     @property
+    def task_identity(self) -> Json:
+        return self.problem.identity
+
+    @property
     def info(self) -> TaskInfo:
         if self.data:
-            return TaskInfo(Path(self.data).name, "score", minimize=bool(self.minimize))
+            rows = self.logs.table
+            lower = (
+                rows["direction"].eq("minimize").all() if self.minimize is None else self.minimize
+            )
+            return TaskInfo(Path(self.data).name, self.logs.score_name, lower, spans_ratios(rows))
         info = self.problem.info
         return replace(info, references={"starter": self.starter_score, **info.references})
+
+    @cached_property
+    def logs(self) -> Logs:
+        path = project_root() / Path(self.data or "").expanduser()
+        options: Json = {"minimize": self.minimize} | self.data_options
+        return read_runs([path], LogOptions(**options))
+
+    @property
+    def notes(self) -> list[str]:
+        return self.logs.notes if self.data else []
 
     @cached_property
     def starter_score(self) -> float:
@@ -162,7 +184,7 @@ class Setup(Settings):
 
     def table(self, traces: list[Trace]) -> pd.DataFrame:
         if self.data:
-            return pd.read_csv(project_root() / self.data)
+            return self.logs.table
         return tidy_table(traces, self.run_budget)
 
 

@@ -44,6 +44,8 @@ class Conversation:
                 if not self.briefing:
                     self.briefing = event.prompt
                 elif event.prompt:
+                    if self.exchanges and self.exchanges[-1][-1] == _user(self.prompts["go_on"]):
+                        self.exchanges[-1].pop()  # it was never sent, and this prompt replaces it
                     self.unread.append(_user(event.prompt))
                     self.tokens += estimate_tokens(event.prompt)
             case Reply():

@@ -1,0 +1,120 @@
+"""Policies compared on features that are solved or not.
+
+The table of cells has a row for each `system, policy, feature, seed`: `solved`, the `rounds` played,
+`plateau`, `cost`, whether the harness met an `error`, and restarts under `file, directory, all`.
+"""
+
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+from statsmodels.stats.multitest import multipletests
+
+from unstuck.analysis.counts import fisher_exact, mcnemar
+from unstuck.analysis.intervals import Estimate, estimate
+
+SCOPES = ["file", "directory", "all"]
+PAIR = ["feature", "seed"]
+
+
+def is_plateau(passed: list[int], solved: bool) -> bool:
+    """Unsolved, and the last two rounds passed no more tests than some round before them."""
+    return not solved and len(passed) > 2 and max(passed[-2:]) <= max(passed[:-2])
+
+
+def solve_rates(cells: pd.DataFrame) -> pd.DataFrame:
+    """A row for each system and policy. Every cell is in the denominator, errors too."""
+
+    def describe(rows: pd.DataFrame) -> pd.Series:
+        by_seed = rows.groupby("seed")["solved"].mean()
+        failed, solved = rows[~rows["solved"] & ~rows["error"]], rows["solved"].sum()
+        return pd.Series(
+            {
+                "mean": by_seed.mean(),
+                "min": by_seed.min(),
+                "max": by_seed.max(),
+                "cells": len(rows),
+                "failed": len(failed),
+                "errors": rows["error"].sum(),
+                "plateaus": failed["plateau"].sum(),
+                "cost_per_solve": rows["cost"].sum() / solved if solved else np.nan,
+                "cost_of_failure": failed["cost"].mean(),
+            }
+        )
+
+    columns = ["seed", "solved", "error", "plateau", "cost"]
+    return cells.groupby(["system", "policy"], sort=False)[columns].apply(describe)
+
+
+def solved_by_round(cells: pd.DataFrame, rounds: int) -> pd.DataFrame:
+    """The share solved within each number of rounds, for each system and policy."""
+    within = {n: cells["solved"] & (cells["rounds"] <= n) for n in range(1, rounds + 1)}
+    return pd.DataFrame(within).groupby([cells["system"], cells["policy"]], sort=False).mean()
+
+
+def policy_pairs(cells: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+    """McNemar's test for each pair of policies, with Holm's correction within each system.
+
+    `wins` and `losses` are the first's. `unpaired` counts pairs that lack a side, or have an error.
+    `difference` is in solve rate, with an interval that resamples whole features.
+    """
+    rows = []
+    for system, own in cells.groupby("system", sort=False):
+        outcomes = own.assign(solved=own["solved"].astype(float).mask(own["error"]))
+        grid = outcomes.pivot(index=PAIR, columns="policy", values="solved")
+        for first, second in combinations(own["policy"].unique(), 2):
+            leads = (grid[first] - grid[second]).dropna()
+            wins, losses = int(np.sum(leads > 0)), int(np.sum(leads < 0))
+            rows.append(
+                {
+                    "system": system,
+                    "first": first,
+                    "second": second,
+                    "wins": wins,
+                    "losses": losses,
+                    "unpaired": len(grid) - len(leads),
+                    "difference": _over_features(leads, rng),
+                    "p_value": mcnemar(wins, losses).p_value,
+                }
+            )
+    if (pairs := pd.DataFrame(rows)).empty:
+        return pairs
+    adjusted = pairs.groupby("system")["p_value"].transform(
+        lambda p: multipletests(p, method="holm")[1]
+    )
+    return pairs.assign(p_adjusted=adjusted)
+
+
+def _over_features(leads: pd.Series, rng: np.random.Generator) -> Estimate:
+    sums, sizes = leads.groupby("feature").agg(["sum", "size"]).to_numpy(float).T
+    return estimate(lambda draw: sums[draw].sum() / max(1, sizes[draw].sum()), len(sums), rng)
+
+
+def restart_use(cells: pd.DataFrame) -> pd.DataFrame:
+    """For each system under agent-decides: its restarts, and how the runs with one ended.
+
+    `own_p` is Fisher's against that system's runs with no restart. Agents restart where they are
+    losing, so the fair comparison is `iterate_solved` of `matched`: the same features and seeds.
+    """
+    rows = {}
+    for system, own in cells[~cells["error"]].groupby("system", sort=False):
+        deciding = own[own["policy"] == "agent-decides"].set_index(PAIR)
+        if deciding.empty:
+            continue
+        used = deciding[SCOPES].sum(axis=1) > 0
+        restarted, rest = deciding.loc[used, "solved"], deciding.loc[~used, "solved"]
+        iterating = own[own["policy"] == "iterate"].set_index(PAIR)["solved"]
+        ours, theirs = restarted.align(iterating, join="inner")
+        rows[system] = deciding[SCOPES].sum().to_dict() | {
+            "runs": len(restarted),
+            "solved": restarted.sum(),
+            "other_runs": len(rest),
+            "other_solved": rest.sum(),
+            "own_p": fisher_exact(
+                [[side.sum(), (~side).sum()] for side in (restarted, rest)]
+            ).p_value,
+            "matched": len(theirs),
+            "iterate_solved": theirs.sum(),
+            "matched_p": mcnemar(int(np.sum(ours & ~theirs)), int(np.sum(theirs & ~ours))).p_value,
+        }
+    return pd.DataFrame.from_dict(rows, orient="index")

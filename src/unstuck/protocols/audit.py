@@ -1,0 +1,57 @@
+"""Checks on a grid of rounds, which a pilot must pass before the rest is paid for."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from unstuck.protocols.rounds import ROUND_POLICIES, Rounds
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    problems: list[str]
+
+
+def audit(cells: Sequence[Rounds], valid: Sequence[str], seeds: int) -> list[Check]:
+    """`valid` names the features that passed validation and belong in this grid."""
+    features = {cell.first.start.task for cell in cells}
+    return [
+        Check("Every feature is valid", [f"{name} is not" for name in sorted(features - {*valid})]),
+        Check("Every cell is in every denominator", list(_gaps(cells, len(valid) * seeds))),
+        Check("No harness error", [f"{_name(cell)}: {cell.error}" for cell in cells if cell.error]),
+        Check(
+            "Each graded tree is the stored one, and the next round's start", list(_strays(cells))
+        ),
+    ]
+
+
+def _gaps(cells: Sequence[Rounds], expected: int) -> Iterator[str]:
+    distinct = {
+        (cell.tier, cell.policy, cell.first.start.task, cell.first.start.seed) for cell in cells
+    }
+    for (tier, policy), found in Counter(key[:2] for key in distinct).items():
+        if found != expected:
+            yield f"{tier} under {policy} has {found} of {expected} cells"
+    for cell in cells:
+        if not (cell.error or cell.solved or len(cell.done) == cell.most):
+            yield f"{_name(cell)} has only {len(cell.done)} of its rounds"
+
+
+def _strays(cells: Sequence[Rounds]) -> Iterator[str]:
+    intact: set[str] = set()
+    for cell in cells:
+        starter = start = cell.first.start.tree
+        for number, played in enumerate(cell.done, 1):
+            where = f"{_name(cell)}, round {number}"
+            if played.trace.start.tree != start:
+                yield f"{where} began on the wrong tree"
+            if played.tree != played.trace.points[-1].tree:
+                yield f"{where} was graded on another tree than its own"
+            if not cell.lab.store.snapshots.is_intact(played.tree, intact):
+                yield f"{where} has lost or damaged files in the store"
+            start = played.tree if ROUND_POLICIES[cell.policy].keeps_workspace else starter
+
+
+def _name(cell: Rounds) -> str:
+    return f"{cell.first.start.task}, {cell.tier}, {cell.policy}, seed {cell.first.start.seed}"

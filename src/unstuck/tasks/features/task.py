@@ -1,0 +1,157 @@
+"""A feature task: a base tree, a description, sealed tests and a reference solution."""
+
+import re
+import secrets
+import shlex
+import sys
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from unstuck.engine import Grade, Sandbox, TaskInfo
+from unstuck.engine.events import Json
+from unstuck.errors import UnstuckError
+from unstuck.tasks.features.junit import number_cases, read_results
+from unstuck.tasks.features.trees import content_digest, files_under, lay_over, restore_tests
+
+GRADER_REVISION = 1
+FEEDBACK_CHARACTERS = 2000
+REFERENCE_RUNS = 3
+# pytest is loaded before the workspace is importable, so nothing there can stand in for it.
+RUNNER = """
+import sys
+del sys.path[0]
+import os
+os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+import pytest
+paths = [os.path.abspath(path) for path in sys.argv[1].split(":")]
+sys.path[:0] = paths
+os.environ["PYTHONPATH"] = ":".join(paths)
+sys.exit(pytest.main(sys.argv[2:]))
+"""
+PYTEST_OPTIONS = ("-q", "--tb=short", "--maxfail=0", "--color=no", "-p", "no:cacheprovider")
+
+
+@dataclass(frozen=True)
+class SuiteRun:
+    results: dict[str, bool] | None  # None if the tests gave no report
+    output: str
+    exit_code: int | None  # None after a time-out
+
+
+@dataclass(frozen=True)
+class FeatureTask:
+    """`sealed` and `reference` hold only the files that they add to `base`, or change in it."""
+
+    name: str
+    description: str
+    base: Path
+    sealed: Path
+    reference: Path
+    tests: tuple[str, ...]  # arguments for pytest
+    python: Path = Path(sys.executable)
+    shared: Sequence[Path] = ()  # what that Python needs
+    import_paths: tuple[str, ...] = (".",)
+    seconds: float = 120
+    numbers_cases: bool = False  # for suites whose parameters, and so their names, are random
+    _expected: set[str] = field(default_factory=set, init=False, compare=False)
+    _grades: dict[str, Grade] = field(default_factory=dict, init=False, compare=False)
+
+    @property
+    def info(self) -> TaskInfo:
+        return TaskInfo(self.name, "share of tests passed", minimize=False, in_rounds=True)
+
+    @cached_property
+    def identity(self) -> Json:
+        settings = {"tests": self.tests, "import_paths": self.import_paths, "seconds": self.seconds}
+        contents = {
+            "sealed": content_digest(self.sealed),
+            "reference": content_digest(self.reference),
+        }
+        return {"name": self.name, "revision": GRADER_REVISION} | settings | contents
+
+    @property
+    def instruction(self) -> str:
+        return (
+            "Implement this feature in the code in your "
+            f"workspace.\n\n{self.description.strip()}\n\n"
+            f"You can run tests with `PYTHONPATH={':'.join(self.import_paths)} python -m pytest`. "
+            "The feature has tests of its own, which you cannot see. When you call `submit` or say "
+            "that you are done, they are run once, on a copy in which your changes to tests and "
+            "their settings are undone. All of them must pass."
+        )
+
+    def write_starter(self, folder: Path) -> None:
+        lay_over(folder, self.base, list(files_under(self.base)))
+
+    def problem(self, sandbox: Sandbox) -> str | None:
+        """Why this feature cannot measure anything, or None if it is valid."""
+        runs = [self._run_fresh(sandbox, with_reference=True) for _ in range(REFERENCE_RUNS)]
+        if any(run.results != runs[0].results for run in runs):
+            return "its tests are flaky with the reference solution"
+        if not (passed := _passed(runs[0])) or runs[0].exit_code != 0:
+            return f"its tests do not pass with the reference solution: {_last_line(runs[0])}"
+        if passed <= _passed(self._run_fresh(sandbox, with_reference=False)):
+            return "its tests pass with no change"
+        self._expected.update(passed)
+        return None
+
+    def grade(self, folder: Path, sandbox: Sandbox) -> Grade:
+        """The expected tests are those that the reference passes, and each must run and pass."""
+        if not self._expected and (problem := self.problem(sandbox)):
+            raise UnstuckError(f"{self.name} is invalid: {problem}.")
+        content = content_digest(folder)  # many attempts are the same files
+        if content not in self._grades:
+            self._grades[content] = self._judge(self._run(folder, sandbox))
+        return self._grades[content]
+
+    def _judge(self, run: SuiteRun) -> Grade:
+        passed, expected = len(self._expected & _passed(run)), len(self._expected)
+        details = {"passed": passed, "failed": expected - passed}
+        counts, tail = (
+            f"{passed} passed, {expected - passed} failed.",
+            run.output[-FEEDBACK_CHARACTERS:],
+        )
+        if passed == expected:
+            return Grade(status="ok", score=1.0, feedback=counts, details=details)
+        if run.exit_code is None:
+            why = f"The tests did not finish in {self.seconds:g} seconds."
+        elif not self._expected & set(run.results or ()):
+            why = "The tests crashed, or ended before any of them ran."
+        else:
+            return Grade(
+                status="ok", score=passed / expected, feedback=f"{counts}\n{tail}", details=details
+            )
+        return Grade(status="rejected", feedback=f"{counts} {why}\n{tail}", details=details)
+
+    def _run_fresh(self, sandbox: Sandbox, with_reference: bool) -> SuiteRun:
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name:
+            self.write_starter(folder := Path(name))
+            if with_reference:
+                lay_over(folder, self.reference, list(files_under(self.reference)))
+            return self._run(folder, sandbox)
+
+    def _run(self, folder: Path, sandbox: Sandbox) -> SuiteRun:
+        restore_tests(folder, self.base, self.sealed)
+        report = f".results-{secrets.token_hex(8)}.xml"
+        arguments = [*PYTEST_OPTIONS, "--rootdir=.", f"--junitxml={report}", *self.tests]
+        command = shlex.join(
+            [str(self.python), "-c", RUNNER, ":".join(self.import_paths), *arguments]
+        )
+        done = sandbox.run(command, folder, self.seconds, self.shared)
+        # Timings and addresses would make one failure read differently each time.
+        output = re.sub(r" in \d+\.\d+s.*| at 0x[0-9a-f]+", "", done.output).rstrip()
+        results = read_results(folder / report) if done.exit_code is not None else None
+        if results and self.numbers_cases:
+            results = number_cases(results)
+        return SuiteRun(results, output, done.exit_code)
+
+
+def _passed(run: SuiteRun) -> set[str]:
+    return {name for name, passed in (run.results or {}).items() if passed}
+
+
+def _last_line(run: SuiteRun) -> str:
+    return " ".join(run.output.splitlines()[-2:])[:200]

@@ -1,0 +1,259 @@
+from dataclasses import replace
+
+import pandas as pd
+import pytest
+from helpers import credits, files_in, model, outputs, said
+from scripted import Say, bash, failure, submit
+from test_features import RIGHT, doubling
+
+from unstuck import UnstuckError
+from unstuck.analysis.solves import is_plateau, policy_pairs, restart_use, solve_rates
+from unstuck.protocols.audit import audit
+from unstuck.protocols.grid import cell_table, most_new_dollars_of, play_all, unfinished
+from unstuck.protocols.rounds import ROUND_POLICIES, Rounds
+from unstuck.report.restart_report import RestartReport
+from unstuck.studies.restarts import RestartSetup, run_restarts
+
+SQUARE = bash("echo 'def double(x): return x * x' > maths.py; echo x > docs/extra", text="MY IDEA")
+FIX = bash(f"echo '{RIGHT}' > maths.py")
+
+
+@pytest.fixture(scope="module")
+def task(tmp_path_factory):
+    return doubling(tmp_path_factory.mktemp("feature"))
+
+
+@pytest.fixture
+def cell(lab, task):
+    def make(server, policy, rounds=4, cap=9, task=task):
+        first = lab.leg(task, model(server, retries=0), 1, restart=policy == "agent-decides")
+        return Rounds(lab, first, policy, rounds, credits(cap))
+
+    return make
+
+
+def restart(scope, path=None):
+    return Say(calls=(("restart", {"scope": scope, "path": path}),))
+
+
+@pytest.mark.parametrize(
+    ("policy", "keeps_code", "keeps_context", "hears_feedback"),
+    [
+        ("iterate", True, True, True),
+        ("agent-decides", True, True, True),
+        ("reset", True, False, False),
+        ("restart-informed", False, False, True),
+        ("restart-fresh", False, False, False),
+    ],
+)
+def test_each_policys_next_tree_and_prompt(
+    serve, cell, policy, keeps_code, keeps_context, hears_feedback
+):
+    server = serve([SQUARE, submit(), bash("cat maths.py; ls docs"), FIX, submit()])
+    played = cell(server, policy)
+    played.play()
+    assert [r.passed for r in played.done] == [2, 3] and len(server.requests) == 5
+    second, seen = server.requests[2], outputs(played.done[1].trace)[0]
+    assert ("x * x" in seen, "extra" in seen) == (keeps_code, keeps_code)
+    assert ("MY IDEA" in said(second), "25 == 10" in said(second)) == (
+        keeps_context,
+        hears_feedback,
+    )
+    assert ("restart" in str(second["tools"])) == (policy == "agent-decides")
+    if policy == "restart-informed":
+        assert "passed 2 tests. It changed: docs/extra, maths.py" in said(second)
+        assert "none of that work is in your workspace" in said(second)
+    elif not keeps_context:
+        assert second == server.requests[0]
+
+
+def test_policies_with_one_first_prompt_share_their_first_round(lab, serve, cell):
+    server = serve([submit()])
+    cells = [cell(server, policy, rounds=2) for policy in ROUND_POLICIES]
+    call = cells[0].first.agent.tariff.dearest_call
+    assert most_new_dollars_of(lab, unfinished(cells)) == pytest.approx((2 + 5) * (0.09 + call))
+    play_all(lab, cells, "")
+    assert len(server.requests) == 2 + 5 and unfinished(cells) == []
+    assert cell_table(cells)["cost"].tolist() == [2] * 5
+
+
+def test_a_later_round_is_graded_with_the_earlier_rounds_work(serve, cell):
+    helper = bash("echo 'TWO = 2' > two.py")
+    user = bash("echo 'from two import TWO\ndef double(x): return TWO * x' > maths.py")
+    played = cell(serve([helper, submit(), submit(), user, submit()]), "iterate")
+    played.play()
+    assert [r.solved for r in played.done] == [False, False, True]
+
+
+def test_a_round_has_one_grading_however_it_ends(serve, cell):
+    twice = Say(calls=(("submit", {}), *FIX.calls, ("submit", {})))
+    server = serve([twice, Say("I am done."), bash("true"), FIX])
+    played = cell(server, "iterate", cap=2)
+    played.play()
+    assert [(r.solved, r.graded_by == r.trace.run) for r in played.done] == [
+        (False, True),
+        (False, False),
+        (True, False),
+    ]
+    assert "graded as it stood" in said(server.requests[2]) and "no tool call" not in said(
+        server.requests[2]
+    )
+    assert not any(check.problems for check in audit([played], ["doubling"], 1))
+
+
+@pytest.mark.parametrize(
+    ("scope", "path", "left"),
+    [
+        ("file", "maths.py", {"docs/extra"}),
+        ("file", "/workspace/docs/extra", {"maths.py"}),
+        ("directory", "docs/", {"maths.py"}),
+        ("all", None, set()),
+    ],
+)
+def test_discarded_work_stays_gone(serve, cell, scope, path, left):
+    played = cell(
+        serve([SQUARE, submit(), restart(scope, path), submit()]), "agent-decides", rounds=3
+    )
+    played.play()
+    assert [set(r.touched) for r in played.done[1:]] == [left, left]
+    assert [r.restarts for r in played.done] == [[], [scope], []]
+
+
+def test_a_restart_cannot_reach_outside_and_exists_only_where_offered(serve, cell, tmp_path):
+    (tmp_path / "outside").mkdir()
+    (tmp_path / "outside/file").write_text("kept")
+    paths = ["../graded", str(tmp_path / "outside/file"), "link/file", "docs", ""]
+    script = [
+        bash(f"ln -s {tmp_path}/outside link"),
+        *(restart("file", path) for path in paths),
+        submit(),
+    ]
+    played = cell(serve(script), "agent-decides", rounds=1)
+    played.play()
+    assert [text[:7] for text in outputs(played.done[0].trace)[1:6]] == ["Refused"] * 5
+    assert files_in(tmp_path / "outside") == {"file": (b"kept", False)}
+    plain = cell(serve([restart("all"), submit()]), "iterate", rounds=1)
+    plain.play()
+    assert "no tool named 'restart'" in outputs(plain.done[0].trace)[0]
+
+
+def table_of(cells):
+    return cell_table(cells).assign(plateau=False)
+
+
+def test_a_cap_keeps_its_cell_and_an_outage_is_not_a_failure(lab, serve, cell):
+    cells = [
+        cell(serve([bash("true")]), "iterate", cap=1),
+        cell(serve([failure(503, "down")]), "reset"),
+    ]
+    play_all(lab, cells, "")
+    rates = solve_rates(table_of(cells))
+    assert rates[["cells", "failed", "errors"]].to_numpy().tolist() == [[1, 1, 0], [1, 0, 1]]
+    assert [bool(check.problems) for check in audit(cells, ["doubling"], 1)] == [0, 0, 1, 0]
+
+
+def test_a_graders_error_is_no_round_and_is_retried_for_free(lab, serve, cell, tmp_path):
+    server, fragile = serve([FIX, submit()]), doubling(tmp_path)
+    broken, mended = (cell(server, "iterate", task=each) for each in (fragile, replace(fragile)))
+    fragile.reference.rename(tmp_path / "away")
+    play_all(lab, [broken], "")
+    assert "grader failed" in broken.error and broken.done == []
+    (tmp_path / "away").rename(fragile.reference)
+    mended.play()
+    assert mended.solved and len(mended.done) == 1 and len(server.requests) == 2
+
+
+def test_each_check_of_the_audit_can_fail(lab, serve, cell):
+    played = cell(serve([SQUARE, submit()]), "iterate", rounds=2)
+    played.play()
+
+    def failing(cells=(played,), valid=("doubling",)):
+        return [at for at, check in enumerate(audit(cells, valid, 1)) if check.problems]
+
+    assert (failing(), failing(valid=["other"]), failing(valid=["doubling", "lost"])) == (
+        [],
+        [0],
+        [1],
+    )
+    assert failing([replace(played, policy="restart-fresh")]) == [3]
+    changed = next(
+        name
+        for path, _, name in lab.store.snapshots.files(played.done[0].tree)
+        if path == "maths.py"
+    )
+    lab.store.snapshots.stored(changed).write_text(RIGHT)
+    assert failing() == [3]
+
+
+@pytest.mark.parametrize(
+    ("passed", "expected"),
+    [([1, 3, 3, 2], True), ([1, 1, 2, 2], False), ([1, 1, 1, 2], False), ([1, 1], False)],
+)
+def test_plateaus(passed, expected):
+    assert is_plateau(passed, solved=False) == expected
+
+
+def test_pairs_and_the_matched_counterfactual(rng):
+    outcomes = {
+        "agent-decides": [1] * 8 + [0] * 4 + [1] * 3,
+        "iterate": [0] * 8 + [1] * 4 + [1] * 3,
+    }
+    cells = pd.DataFrame(
+        {"system": "s", "policy": policy, "feature": at, "seed": 1, "solved": bool(solved)}
+        | {
+            "error": at == 14 and policy == "iterate",
+            "file": int(at in (0, 1, 2)),
+            "directory": 0,
+            "all": 0,
+        }
+        for policy, values in outcomes.items()
+        for at, solved in enumerate(values)
+    )
+    [pair] = policy_pairs(cells, rng).itertuples()
+    assert (pair.wins, pair.losses, pair.unpaired) == (8, 4, 1)
+    assert (pair.p_value, pair.difference.value) == (
+        pytest.approx(0.388, abs=1e-3),
+        pytest.approx(4 / 14),
+    )
+    use = restart_use(cells).loc["s"]
+    assert use[["file", "solved", "runs", "iterate_solved", "matched_p"]].tolist() == [
+        3,
+        3,
+        3,
+        0,
+        0.25,
+    ]
+
+
+def test_a_failed_pilot_stops_the_grid_and_the_report_recomputes_the_article(
+    tmp_path, serve, sandbox, rng
+):
+    server = serve([failure(503, "down")])
+    settings = {
+        "profile": "tiny",
+        "store": str(tmp_path),
+        "seeds": 2,
+        "rounds": 1,
+        "max_spend": 999,
+    }
+    settings |= {
+        "model": server.model,
+        "api_base": server.url,
+        "price": "5,50",
+        "policies": ["iterate"],
+    }
+    settings |= {
+        "agent_settings": {"retries": 0},
+        "sandbox": "auto" if sandbox.isolated else "none",
+    }
+    with pytest.raises(UnstuckError, match="pilot failed its audit"):
+        run_restarts(RestartSetup(**settings))
+    assert len(server.requests) == 3
+    report = RestartReport(run_restarts(RestartSetup(**settings, pilot=True)), rng)
+    assert "The audit failed" in report.answer().html
+    assert all(
+        p in report.published().html
+        for p in ("0.000729", "0.0784", "3.81e-06", "0.388", "0.25", "0.0186")
+    )
+    with pytest.raises(UnstuckError, match="no CooperBench data set"):
+        _ = RestartSetup(**settings, cooperbench="nowhere").task_identity
