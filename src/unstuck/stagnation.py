@@ -165,7 +165,7 @@ class EmbeddingCosine:
     """
 
     embed: Callable[[str], Sequence[float]]
-    threshold: float = 0.75
+    threshold: float = 0.6
     _vectors: dict[str, list[float]] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:

@@ -52,7 +52,7 @@ def find_bend(
     curve = curve.assign(null=expected, null_low=low, null_high=high)
     elo = curve["elo"].to_numpy()
 
-    # One statistic for the whole curve: reading the band point by point cries wolf a quarter of the time.
+    # One statistic for the whole curve: read point by point, the band raises many false alarms.
     spread = (null[:, :-1] - null[:, -1:]).std(axis=0)
 
     def fall(curves: Floats) -> Floats:

@@ -1,6 +1,6 @@
 """Policies compared on features that are solved or not.
 
-The table of cells has a row for each `system, policy, feature, seed`: `solved`, the `rounds` played,
+The table of cells has a row for each `system, policy, feature, seed`: `solved`, its `rounds`,
 `plateau`, `cost`, whether the harness met an `error`, and restarts under `file, directory, all`.
 """
 

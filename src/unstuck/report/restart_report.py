@@ -48,7 +48,7 @@ class RestartReport:
     def answer(self) -> Block:
         data, cells = self.data, self.data.cells
         size = (
-            f"{'A pilot of ' if data.pilot else ''}{count(cells['feature'].nunique(), 'feature')} and "
+            f"{'A pilot of ' * data.pilot}{count(cells['feature'].nunique(), 'feature')} and "
             f"{count(cells['seed'].nunique(), 'seed')}, with up to "
             f"{count(data.rounds, 'round')} of at "
             f"most {number(data.cap.amount)} {data.cap.unit}."
