@@ -1,0 +1,7 @@
+def delays(first, ceiling, tries):
+    waits = []
+    wait = first
+    for _ in range(tries - 1):
+        waits.append(min(wait, ceiling))
+        wait *= 2
+    return waits
