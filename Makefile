@@ -21,17 +21,18 @@ FLAGS = $(strip $(call flag,TASK,task) $(call flag,MODEL,model) $(call flag,PROF
 	$(call flag,DATA,data) $(call flag,MAX_SPEND,max-spend) $(call flag,PARAMS,params) \
 	$(call flag,API_BASE,api-base) $(call flag,PRICE,price) $(call flag,SANDBOX,sandbox) \
 	$(if $(call given,DIRECTION),"--$$DIRECTION") \
-	$(call flag,COOPERBENCH,cooperbench) $(call switch,PILOT,pilot) $(call switch,DRY_RUN,dry-run))
+	$(call flag,COOPERBENCH,cooperbench) $(call switch,PILOT,pilot) $(call switch,DRY_RUN,dry-run) \
+	$(call flag,SCHEDULER,scheduler) $(call switch,PEEK,peek))
 
 # A misspelt DRY_RUN would otherwise be a real run.
 VARIABLES = TASK MODEL PROFILE DATA DIRECTION MAX_SPEND PARAMS API_BASE PRICE SANDBOX DRY_RUN \
-	COOPERBENCH PILOT PYTHON
+	COOPERBENCH PILOT SCHEDULER PEEK PYTHON
 TYPED = $(foreach name,$(.VARIABLES),$(if $(filter command line,$(origin $(name))),$(name)))
 ifneq ($(filter-out $(VARIABLES),$(TYPED)),)
 $(error Unknown variable $(filter-out $(VARIABLES),$(TYPED)). Choose from: $(VARIABLES))
 endif
 
-.PHONY: all env test check lab bench lock help $(STUDIES)
+.PHONY: all env test check lab bench example lock help $(STUDIES)
 
 all: $(READY) ## run every offline study, and write reports/index.html
 	@$(BIN)/unstuck study $(FLAGS)
@@ -48,18 +49,22 @@ $(STUDIES): $(READY)
 env: $(READY) ## set up .venv, or the conda environment `unstuck` if it is active
 
 test: $(READY) ## run the tests
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist loadgroup
 
-check: $(READY) ## lint, and check formatting and types
+check: $(READY) ## lint, and check formatting, types and the direction of imports
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 lab: $(READY) ## open the notebooks in JupyterLab
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/jupyter lab
 
 bench: $(READY) ## measure speed, as ratios to plain baselines
 	PYTHONPATH=tests $(BIN)/python -m benchmarks
+
+example: all ## refresh the committed copy of the default reports, in reports/example
+	$(BIN)/python -m unstuck.report.example reports
 
 lock: $(READY) ## pin the versions that pyproject.toml allows, in requirements.lock
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
@@ -69,7 +74,7 @@ help: ## show this list
 	@sed -n 's/^\([a-z]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "  make %-10s %s\n", $$1, $$2}'
 	@echo
 	@echo "Studies take TASK= MODEL= PROFILE= DATA= MAX_SPEND= DRY_RUN=1 PARAMS=file.yaml,"
-	@echo "and DIRECTION=minimize|maximize API_BASE= PRICE= SANDBOX=. See docs/studies.md."
+	@echo "and DIRECTION=minimize|maximize API_BASE= PRICE= SANDBOX= SCHEDULER= PEEK=1. See docs/studies.md."
 
 $(READY): pyproject.toml requirements.lock
 ifeq ($(ENV),.venv)

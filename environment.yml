@@ -8,6 +8,7 @@ dependencies:
   - pip
   - make
   - click>=8.2
+  - distributed>=2024.8
   - filelock>=3.13
   - jinja2>=3.1
   - jupyterlab>=4.2
@@ -28,10 +29,12 @@ dependencies:
   # For `make test` and `make check`.
   - hypothesis>=6.100
   - mypy>=1.11
+  - psutil>=5.9
   - pytest>=8.3
   - pytest-xdist>=3.6
   - ruff>=0.8
   - types-pyyaml
   - pip:
       - choix>=0.3
+      - import-linter>=2.1
   # bubblewrap exists only for Linux, where `conda install bubblewrap` adds it.

@@ -23,7 +23,7 @@ MODEL = "openai/scripted"
 
 
 def measure():
-    with server_process() as url, tempfile.TemporaryDirectory() as folder:
+    with server_process([bash(COMMAND)]) as url, tempfile.TemporaryDirectory() as folder:
         BareLoop(url, folder).step()  # litellm loads much on its first call
         short = written_by(lambda: our_loop(url, Path(folder, "short"), STEPS // 10))[1]
         # The loops take turns, so that a machine whose speed drifts treats them alike.
@@ -81,13 +81,13 @@ class BareLoop:
 
 
 @contextmanager
-def server_process():
+def server_process(script):
     """In a process of its own, so that its CPU is not counted."""
     context = multiprocessing.get_context("fork")
     ours, theirs = context.Pipe()
 
     def serve():
-        theirs.send(Server([bash(COMMAND)], keep=False).url)
+        theirs.send(Server(script, keep=False).url)
         theirs.recv()
 
     process = context.Process(target=serve, daemon=True)

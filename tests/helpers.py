@@ -1,13 +1,16 @@
 """A tiny real task, and short ways to do what many tests do."""
 
 import json
-import os
 import subprocess
 import sys
 import time
+from contextlib import chdir
 from pathlib import Path
 
+from click.testing import CliRunner
+
 from unstuck.agents.llm import LLMAgent
+from unstuck.cli import run_command
 from unstuck.engine import Budget, Grade, TaskInfo
 
 TINY_KERNEL = {"height": 2, "rounds": 2, "walkers": 8}
@@ -61,10 +64,13 @@ def command(*arguments):
 
 
 def unstuck(*arguments, cwd=None, env=None):
-    environment = os.environ | (env or {})
-    return subprocess.run(
-        command(*arguments), cwd=cwd, env=environment, capture_output=True, text=True
-    )
+    """Run a command in this process, which spares seconds of imports."""
+    with chdir(cwd or "."), CliRunner(env=env).isolation() as (stdout, stderr, _):
+        code = run_command([str(argument) for argument in arguments])
+        sys.stdout.flush()
+        sys.stderr.flush()
+        printed = [stream.getvalue().decode() for stream in (stdout, stderr)]
+    return subprocess.CompletedProcess(arguments, code, *printed)
 
 
 def wait_for(condition, seconds=120):

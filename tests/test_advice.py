@@ -107,6 +107,12 @@ def test_splits_of_independent_sampling_are_even_and_sticky_runs_favour_splittin
     assert even.low < 0.5 < even.high and sticky.value == pytest.approx(0.75, abs=0.03)
 
 
+def test_a_split_that_always_loses_in_a_few_runs_is_not_certain_to(rng):
+    [fleet] = fleets(frame(np.tile(np.arange(60), (6, 1)), np.arange(1, 61)), minimize=False)
+    found = compare_splits(fleet, 60, 2, 1, rng)
+    assert (found.value, found.low, found.high) == (0, 0, pytest.approx(0.56, abs=0.01))
+
+
 def test_one_run_gets_what_can_be_said(rng):
     [advice] = advise(frame([np.minimum(np.arange(30), 9)], np.arange(1, 31)), minimize=False)
     text = " ".join(findings(advice, 100))

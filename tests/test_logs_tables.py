@@ -233,3 +233,10 @@ def test_real_logs(shared, name, minimize, runs, rows, failed, best):
     assert (len(table), (table["status"] == "rejected").sum()) == (rows, failed)
     if best:
         assert (table["score"].min(), set(table["direction"])) == (best, {"minimize"})
+
+
+def test_a_log_past_the_limit_is_refused_unread(tmp_path):
+    with (tmp_path / "huge.csv").open("wb") as file:
+        file.truncate(2**30 + 1)
+    with pytest.raises(UnstuckError, match="past the limit of 1 GB"):
+        read_logs([tmp_path / "huge.csv"], LogOptions(minimize=True))

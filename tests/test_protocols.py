@@ -188,8 +188,8 @@ def test_the_kernel_agent_goes_through_protocols(lab, policy):
         KernelTask(**TINY_KERNEL),
         policy=policy,
         detector="fixed",
-        stall=6,
-        branch_budget=4,
+        stall=10,
+        branch_budget=3,
     )
     told = next(t for t in campaign.traces if t.run.startswith(("distill", "informed")))
     assert campaign.spend.steps == 25 and told.best and read_record(told.start.prompt).tries

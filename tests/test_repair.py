@@ -13,7 +13,7 @@ from unstuck.engine.events import Reply, Step
 from unstuck.protocols.rounds import Rounds
 from unstuck.tasks.features import FeatureTask
 from unstuck.tasks.features.offline_suite import SUITE, offline_features
-from unstuck.tasks.features.trees import files_under
+from unstuck.tasks.trees import files_under
 
 FEATURES = {task.name: task for task in offline_features()}
 
@@ -65,7 +65,7 @@ def test_the_suite_lists_every_folder():
 
 
 def test_every_feature_is_valid(sandbox):
-    with ThreadPoolExecutor(sandbox.cores) as pool:
+    with ThreadPoolExecutor(2) as pool:
         problems = pool.map(lambda task: task.problem(sandbox), FEATURES.values())
         assert dict(zip(FEATURES, problems, strict=True)) == dict.fromkeys(FEATURES)
 

@@ -13,6 +13,7 @@ from helpers import command, unstuck, wait_for
 from scripted import Say, asks_for_summary, submit
 
 from unstuck.engine import Store
+from unstuck.studies.protocols import ProtocolSetup, run_protocols
 
 ROOT = Path(__file__).parents[1]
 
@@ -109,11 +110,51 @@ def test_ctrl_c_waits_for_the_calls_in_flight(tmp_path, serve, sandbox):
     assert [trace.spend.credits for trace in Store(tmp_path / "data/store").traces()] == [1] * 4
 
 
-@pytest.mark.parametrize("name", ["forks", "protocols"])
+@pytest.mark.parametrize("name", ["forks", "protocols", "scaling"])
 def test_the_other_notebooks_run(tmp_path, name):
     done = unstuck("study", name, "--task", "maxsat", "--profile", "tiny", cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     assert (tmp_path / f"reports/maxsat-offline-tiny/{name}.html").read_text().count("<img") >= 2
+
+
+def test_a_peek_runs_nothing_and_marks_its_report(tmp_path):
+    flags = ["--task", "maxsat", "--profile", "tiny"]
+    unstuck(
+        "run",
+        "maxsat",
+        "--set",
+        "variables=60",
+        "--set",
+        "clauses=420",
+        "--budget",
+        9,
+        "--seeds",
+        2,
+        cwd=tmp_path,
+    )
+    before = unstuck("export", cwd=tmp_path).stdout
+    assert "Unfinished" in unstuck("study", "fleet", "--peek", *flags, cwd=tmp_path).stdout
+    for page in ("index.html", "maxsat-offline-tiny/fleet.html"):
+        assert "4 legs still short" in (tmp_path / "reports" / page).read_text()
+    assert unstuck("export", cwd=tmp_path).stdout == before
+    stamp = tmp_path / "reports/maxsat-offline-tiny/fleet.json"
+    assert not json.loads(stamp.read_text())["fingerprint"]
+
+
+def test_a_peek_compares_protocols_at_the_spend_that_all_have_reached(tmp_path):
+    given = {"task": "maxsat", "profile": "tiny", "store": str(tmp_path), "stall": 3}
+    given["protocols"] = ["reset"]
+    done = run_protocols(ProtocolSetup(**given, budget=12))
+    peek = run_protocols(ProtocolSetup(**given, budget=24, peek=True))
+    assert peek.budget.amount == 12 and peek.table["score"].equals(done.table["score"])
+
+
+def test_copying_notebooks_keeps_one_that_was_edited(tmp_path):
+    unstuck("study", "fleet", "--copy-notebooks", cwd=tmp_path)
+    (tmp_path / "notebooks/01_fleet.ipynb").write_text("mine")
+    assert "Kept your 01_fleet" in unstuck("study", "--copy-notebooks", cwd=tmp_path).stdout
+    assert (tmp_path / "notebooks/01_fleet.ipynb").read_text() == "mine"
+    assert len(list(tmp_path.glob("notebooks/*"))) == len(list(ROOT.glob("notebooks/*.ipynb")))
 
 
 def test_a_notebook_that_cannot_obey_a_dry_run_is_refused(tmp_path):

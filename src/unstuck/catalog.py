@@ -2,15 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 
 from unstuck.agents.clause_weighting import ClauseWeightingAgent
 from unstuck.agents.kernel_search import KernelSearchAgent
 from unstuck.agents.llm import LLMAgent
 from unstuck.engine import Agent, Task
 from unstuck.engine.events import Json
-from unstuck.errors import unknown
+from unstuck.errors import UnstuckError, unknown
 from unstuck.tasks.kernel import KernelTask
 from unstuck.tasks.maxsat import MaxSatTask
+from unstuck.tasks.own import load_task
 
 
 @dataclass(frozen=True)
@@ -87,6 +90,11 @@ TASKS = {
         },
     ),
 }
+OWN_PROFILES = {
+    "quick": Profile({}, 4, steps=60, credits=300, stall=0.2, fork=0.25, points=3, forks=2),
+    "paper": Profile({}, 8, steps=300, credits=10_000, points=8, forks=3),
+    "tiny": Profile({}, 2, steps=8, credits=8, stall=1 / 4, fork=1 / 4, points=2, forks=1),
+}
 
 
 def make_task(name: str, settings: Json) -> Task:
@@ -106,6 +114,12 @@ def find_profile(task: str, name: str) -> Profile:
 
 
 def _entry(name: str) -> Entry:
-    if name not in TASKS:
-        raise unknown("task", name, TASKS)
-    return TASKS[name]
+    if name in TASKS:
+        return TASKS[name]
+    if not Path(name).expanduser().is_dir():
+        raise unknown("task", name, [*TASKS, "or a task's folder"])
+    return Entry(partial(load_task, name), _no_offline_agent, OWN_PROFILES)
+
+
+def _no_offline_agent(**settings: object) -> Agent:
+    raise UnstuckError("A task of your own has no offline agent. Give it a model.")

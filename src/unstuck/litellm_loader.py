@@ -3,6 +3,7 @@
 import functools
 import os
 import re
+import warnings
 from typing import Any
 
 LOCAL_COPIES = (
@@ -18,6 +19,8 @@ LOCAL_COPIES = (
 def litellm() -> Any:
     for name in LOCAL_COPIES:
         os.environ.setdefault(f"LITELLM_LOCAL_{name}", "True")
+    # pydantic warns of litellm's types, and quotes whatever a server sent, be it a key.
+    warnings.filterwarnings("ignore", category=UserWarning, module="pydantic")
     import litellm as module
 
     module.disable_hf_tokenizer_download = True
@@ -33,10 +36,15 @@ def placeholder_key(model: str) -> dict[str, str]:
 
 
 def describe(model: str, error: Exception) -> str:
-    """One line, fit for a ledger. Providers sometimes quote the key that they refuse."""
-    text = str(error).partition("Traceback")[0]
+    """One line, fit for a ledger."""
+    text = without_keys(str(error).partition("Traceback")[0])
+    text = " ".join(text.replace("litellm.", "").split())[:300].rstrip(".")
+    return f"{model}: {text}."
+
+
+def without_keys(text: str) -> str:
+    """Providers and proxies sometimes quote the key that they were sent."""
     for name, value in os.environ.items():
         if len(value) >= 8 and re.search("KEY|TOKEN|SECRET", name):
             text = text.replace(value, f"[{name}]")
-    text = " ".join(text.replace("litellm.", "").split())[:300].rstrip(".")
-    return f"{model}: {text}."
+    return text

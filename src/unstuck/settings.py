@@ -16,8 +16,11 @@ class Settings(BaseModel):
         try:
             super().__init__(**values)
         except ValidationError as error:
-            problem = error.errors()[0]
+            # A misspelt name is also a missing one, and the spelling is the cause.
+            problem = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
             name = ".".join(map(str, problem["loc"]))
             if problem["type"] == "extra_forbidden":
                 raise unknown("setting", name, type(self).model_fields) from None
+            if problem["type"] == "missing":
+                raise UnstuckError(f"The setting {name} is missing.") from None
             raise UnstuckError(f"Bad {name} {problem['input']!r}: {problem['msg']}.") from None

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from unstuck.analysis.counts import proportion
 from unstuck.analysis.fleet import Fleet
 from unstuck.analysis.intervals import MIN_RUNS, Estimate, Floats, limits
 from unstuck.errors import UnstuckError
@@ -47,4 +48,8 @@ def compare_splits(
     if long_enough >= MIN_RUNS and n > sum(sizes):
         replicates = [chance(rng.dirichlet(np.ones(n)), DRAWS) for _ in range(REPLICATES)]
         low, high = limits(np.array(replicates), long_enough)
+        if low == high:  # every match goes one way, so bound that by the matches that share no run
+            matches = min(long_enough // sizes[0], n // sizes[1])
+            doubt = proportion(0, matches).high
+            low, high = low * (1 - doubt), high + (1 - high) * doubt
     return Estimate(chance(np.ones(n), 20 * DRAWS), float(low), float(high), n)

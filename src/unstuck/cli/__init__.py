@@ -4,7 +4,8 @@ import sys
 
 import click
 
-from unstuck.cli import advise, runs, studies, workspaces
+from unstuck.cli import advise, runs, studies, workspaces, wrap
+from unstuck.cli.options import printable
 from unstuck.errors import UnstuckError
 
 
@@ -16,21 +17,28 @@ def unstuck() -> None:
 
 for command in (
     *(studies.study, studies.run, advise.advise),
-    *(workspaces.init, workspaces.grade, workspaces.checkout),
+    *(wrap.wrap, workspaces.init, workspaces.grade, workspaces.checkout),
     *(runs.status, runs.export, runs.show),
 ):
     unstuck.add_command(command)
 
 
 def main() -> None:
+    sys.exit(run_command(sys.argv[1:]))
+
+
+def run_command(arguments: list[str]) -> int:
+    """The exit status. A mistake is one line, with no traceback."""
     try:
-        sys.exit(unstuck.main(standalone_mode=False))
+        return unstuck.main(arguments, "unstuck", standalone_mode=False) or 0
     except click.exceptions.NoArgsIsHelpError as error:
         print(error.format_message())
+        return 0
     except click.ClickException as error:
-        sys.exit(f"unstuck: {error.format_message()}")
+        problem, status = error.format_message(), 1
     except (UnstuckError, OSError) as error:
-        sys.exit(f"unstuck: {error}")
+        problem, status = str(error), 1
     except click.Abort:
-        print("unstuck: Interrupted. The same command resumes from here.", file=sys.stderr)
-        sys.exit(130)
+        problem, status = "Interrupted. The same command resumes from here.", 130
+    print(f"unstuck: {printable(problem)}", file=sys.stderr)
+    return status

@@ -38,9 +38,13 @@ def given(**values: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None and value != {}}
 
 
+def printable(text: str) -> str:
+    """An agent's text, made unable to steer the terminal."""
+    return CONTROL_CHARACTERS.sub(lambda match: repr(match[0])[1:-1], text)
+
+
 def say(text: str) -> None:
-    """Print an agent's text so that it cannot steer the terminal."""
-    click.echo(CONTROL_CHARACTERS.sub(lambda match: repr(match[0])[1:-1], text))
+    click.echo(printable(text))
 
 
 store = click.option(
@@ -60,4 +64,7 @@ price = click.option(
 max_spend = click.option("--max-spend", type=float, help="The most to newly spend, in US dollars.")
 dry_run = click.option(
     "--dry-run", is_flag=True, default=None, help="Print the most that could be spent, and stop."
+)
+scheduler = click.option(
+    "--scheduler", metavar="ADDRESS", help="Run the legs on this Dask cluster."
 )

@@ -26,7 +26,7 @@ SANDBOX_OPTIONS = ("memory_gb", "file_gb", "cores")
 
 @click.command()
 @click.argument("names", nargs=-1, metavar="[NAME]...")
-@click.option("--task", help="The task.  [default: kernel]")
+@click.option("--task", help="A task's name or folder.  [default: kernel]")
 @click.option(
     "--model", help="A litellm model, or several with commas. Default: the offline agent."
 )
@@ -41,17 +41,28 @@ SANDBOX_OPTIONS = ("memory_gb", "file_gb", "cores")
 @options.price
 @options.max_spend
 @options.dry_run
+@click.option(
+    "--peek", is_flag=True, default=None, help="Run nothing: report on what is stored so far."
+)
+@options.scheduler
 @options.sandbox
 @click.option("--store", help="The run store.  [default: data/store]")
+@click.option(
+    "--copy-notebooks", is_flag=True, help="Only copy the notebooks to ./notebooks, to edit them."
+)
 @click.option(
     "--params",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="A YAML file of notebook parameters. Flags win over it.",
 )
-def study(names: tuple[str, ...], params: Path | None, **flags: Any) -> None:
+def study(names: tuple[str, ...], params: Path | None, copy_notebooks: bool, **flags: Any) -> None:
     """Run the named studies, or all, and write their reports."""
+    from unstuck.studies.notebook import copy_out
     from unstuck.studies.runner import read_parameters, run_studies
 
+    if copy_notebooks:
+        options.say("\n".join(copy_out(names)))
+        return
     run_studies(list(names), (read_parameters(params) if params else {}) | options.given(**flags))
 
 
@@ -100,6 +111,7 @@ def study(names: tuple[str, ...], params: Path | None, **flags: Any) -> None:
 @click.option("--file-gb", type=float, help="The largest file that a command may write.")
 @click.option("--cores", type=int, help="How many commands run at once.")
 @click.option("--workers", type=int, help="How many legs run at once.")
+@options.scheduler
 @options.store
 def run(store: Path, **flags: Any) -> None:
     """Run a fleet on TASK, or extend it. What the store has is not paid for again."""

@@ -1,6 +1,5 @@
 """Commands that write or grade a workspace."""
 
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -46,13 +45,11 @@ def grade(
 
     problem = make_task(task, task_settings)
     box = Sandbox(isolated=needs_isolation(sandbox or "auto", trusted=False))
-    with tempfile.TemporaryDirectory() as scratch:
-        result = grade_folder(folder.resolve(), problem, box, Path(scratch))
-    options.say(
-        result.model_dump_json(exclude={"details"})
-        if as_json
-        else f"{result.status}: {result.feedback}"
-    )
+    result = grade_folder(folder.resolve(), problem, box)
+    if as_json:
+        options.say(result.model_dump_json(exclude={"details"}))
+    else:
+        options.say(f"{result.status}: {result.feedback}\n{result.details.get('log', '')}".strip())
     return int(result.status == "error" or (result.status == "rejected" and not as_json))
 
 

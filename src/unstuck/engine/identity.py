@@ -1,8 +1,11 @@
 """Digests, from which legs and systems take their names."""
 
+import functools
 import hashlib
 import json
 from pathlib import Path
+
+from unstuck.bundled import PACKAGE
 
 
 def digest(value: object) -> str:
@@ -16,3 +19,10 @@ def shipped_files(folder: Path) -> dict[str, str]:
         for path in sorted(folder.rglob("*"))
         if path.suffix in {".py", ".md", ".j2", ".css", ".toml"}
     }
+
+
+@functools.cache
+def source_digest() -> str:
+    """Of this package's own code, the same in a checkout and in a wheel."""
+    files = shipped_files(PACKAGE)
+    return digest({path: text for path, text in files.items() if not path.startswith("bundled/")})

@@ -1,10 +1,10 @@
 """What the loop needs from a task and from an agent."""
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -23,6 +23,7 @@ class TaskInfo:
     geometric: bool = False  # scores compare as ratios: log axes and geometric means
     margin: float = 0.0  # the least gain that counts as an escape; a fraction if geometric
     repeatable: bool = False  # one tree always gets one grade, so it need not be graded again
+    regrades: int = 0  # of a noisy score that would be a leg's best; their median then stands
     in_rounds: bool = False  # a submission ends a round, so no call after it is run
     references: Mapping[str, float] = field(default_factory=dict)
 
@@ -50,6 +51,14 @@ class Task(Protocol):
 
     def grade(self, folder: Path, sandbox: Sandbox) -> Grade:
         """Grade a copy of the workspace, which the grader may change."""
+
+
+@runtime_checkable
+class Calibrated(Protocol):
+    """A task that must see how its starter grades on this machine before it is run."""
+
+    def calibrated(self, starter_scores: Callable[[int], list[float]], sandbox: Sandbox) -> Task:
+        """`starter_scores(n)` grades the starter n times, and gives the same ever after."""
 
 
 @dataclass(frozen=True)

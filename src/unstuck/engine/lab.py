@@ -4,36 +4,30 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor, wait
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
-from datetime import UTC, datetime
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar
 
-from filelock import Timeout
 from tqdm import tqdm
 
-from unstuck.engine.cap import SpendCap, check_unit, most_new_dollars
+from unstuck.engine.cap import SharedSpendCap, SpendCap, check_unit, most_new_dollars
 from unstuck.engine.events import Drive
 from unstuck.engine.interfaces import Agent, Task
-from unstuck.engine.ledger import open_ledger
+from unstuck.engine.job import Job
 from unstuck.engine.legs import Leg, first_leg
-from unstuck.engine.loop import Driver, Trigger
-from unstuck.engine.process import Interrupted
+from unstuck.engine.loop import Trigger
 from unstuck.engine.progress import Progress, make_bar
+from unstuck.engine.remote import run_remotely
 from unstuck.engine.sandbox import Sandbox
 from unstuck.engine.spend import Budget, Unit
 from unstuck.engine.store import Store
-from unstuck.engine.tools import Toolbox
 from unstuck.engine.trace import Trace
-from unstuck.engine.workspace import open_workspace
 from unstuck.errors import UnstuckError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 MAX_THREADS = 256
-VERSION = version("unstuck")
 
 
 class DryRun(UnstuckError):
@@ -49,24 +43,29 @@ class Lab:
         max_spend: float | None = None,
         needs_cap: bool = False,
         dry_run: bool = False,
+        peek: bool = False,
         workers: int | None = None,
-        executor: Callable[[int], Executor] = ThreadPoolExecutor,
+        executor: Executor | None = None,
         quiet: bool = False,
     ) -> None:
         """`max_spend` caps new spend in dollars; with `needs_cap`, nothing is paid for without it.
 
-        At most `workers` legs are driven at once. `executor` makes a pool of a given size.
+        At most `workers` legs are driven at once: in threads here, or by an `executor` whose
+        workers share the store. With `peek` none is driven, and each is read as far as it has come.
         """
         if workers is not None and workers < 1:
             raise UnstuckError(f"There must be at least one worker, not {workers}.")
         self.store = store if isinstance(store, Store) else Store(store)
         sandbox = sandbox or Sandbox()
         self.sandbox = replace(sandbox, hidden=(*sandbox.hidden, self.store.root))
-        self.cap = SpendCap(max_spend)
+        self.cap = SharedSpendCap(max_spend, self.store) if executor else SpendCap(max_spend)
         self.dry_run = dry_run
+        self.peek = peek
+        self.unfinished: set[str] = set()  # the legs that a peek found short of their end
         self._lacks_cap = needs_cap and max_spend is None
         self.quiet = quiet
         self._free_workers = threading.Semaphore(workers or MAX_THREADS)
+        self._driving: dict[str, threading.Lock] = {}
         self._executor = executor
         self._progress: Progress | None = None
 
@@ -75,6 +74,7 @@ class Lab:
 
         With `restart`, it and its forks have a tool that discards their own work.
         """
+        self.store.create()
         return first_leg(task, agent, seed, self.store.snapshots, restart)
 
     def run(self, leg: Leg, budget: Budget, until: Trigger | None = None) -> Trace:
@@ -83,20 +83,17 @@ class Lab:
         What the store already holds is read, not run again.
         """
         trace, ended = self.recall(leg, budget, until)
-        if not ended:
-            with self._free_workers, self._locked(leg.run):
-                trace, ended = self.recall(leg, budget, until)  # another driver may have gone on
-                if not ended:
-                    self._drive(leg, trace, budget, _ending(budget, until))
+        if not ended and not self.peek:
+            trace = self._drive(self._job(leg, budget, until))
         self._show(trace)
         return trace
 
     def recall(self, leg: Leg, budget: Budget, until: Trigger | None = None) -> tuple[Trace, bool]:
         """As much of `run`'s result as the store holds, and whether that is all of it."""
-        check_unit(leg.agent, budget)
-        ended = _ending(budget, until)
-        trace = self._stored(leg).until(ended)
-        return trace, not trace.unanswered and bool(ended(trace))
+        trace, ended = self._job(leg, budget, until).recall()
+        if self.peek and not ended:
+            self.unfinished.add(leg.run)
+        return trace, ended
 
     def run_all(self, legs: Sequence[Leg], budget: Budget, title: str = "runs") -> list[Trace]:
         """Check that the legs fit the cap, then drive them side by side."""
@@ -110,6 +107,8 @@ class Lab:
 
     def approve(self, dollars: float, legs: Sequence[Leg]) -> None:
         """Print the most that a plan could newly spend, and refuse one that does not fit."""
+        if self.peek:
+            return
         models = {leg.start.system: leg.agent for leg in legs if not leg.agent.offline}
         for system, agent in models.items():
             self._check_served(agent, [leg for leg in legs if leg.start.system == system])
@@ -137,24 +136,27 @@ class Lab:
     def map(
         self, work: Callable[[Item], Result], items: Sequence[Item], most: int | None = None
     ) -> list[Result]:
-        """Do `work` on each item in parallel. One failure does not cut the others short."""
+        """Do `work` on each item in parallel. One failure does not cut the others short.
+
+        `most` bounds the threads that would contend for this machine. A cluster lifts it.
+        """
         if len(items) == 1 and threading.current_thread() is not threading.main_thread():
             return [work(items[0])]  # Ctrl-C goes to the main thread, so this one may do the work
-        with self._executor(max(1, min(most or MAX_THREADS, len(items)))) as pool:
-            futures = [pool.submit(work, item) for item in items]
+        with ThreadPoolExecutor(most if most and not self._executor else MAX_THREADS) as pool:
             try:
+                futures = [pool.submit(work, item) for item in items]
                 wait(futures)
             except KeyboardInterrupt:
                 self.say("Stopping once the calls in flight are recorded.")
                 self.sandbox.stopping.set()
-                wait(futures)
+                pool.shutdown(cancel_futures=True)
                 self.sandbox.stopping.clear()
                 raise
         return [future.result() for future in futures]
 
     @contextmanager
     def progress(self, title: str, total: float, unit: Unit) -> Iterator[None]:
-        self._progress = Progress(title, total, unit, self.quiet)
+        self._progress = Progress(title, total, unit, self.quiet or self.peek)
         try:
             yield
         finally:
@@ -168,6 +170,25 @@ class Lab:
     def say(self, line: str) -> None:
         if not self.quiet:
             print(line, file=sys.stderr, flush=True)
+
+    def _job(self, leg: Leg, budget: Budget, until: Trigger | None) -> Job:
+        check_unit(leg.agent, budget)
+        return Job(leg, budget, until, self.store, self.sandbox, self.cap)
+
+    def _drive(self, job: Job) -> Trace:
+        if self.dry_run:
+            raise DryRun("Dry run: nothing was run.")
+        if self._lacks_cap and (tariff := job.leg.agent.tariff) and tariff.dearest_call:
+            raise UnstuckError("A paid study needs MAX_SPEND.")
+        # Protocols share legs. Of our own threads that want one, all but the first wait here.
+        with self._driving.setdefault(job.leg.run, threading.Lock()), self._free_workers:
+            if not self._executor:
+                return job.run(self._show, self.say)
+            run_remotely(self._executor, job, lambda: self._show(self._stored(job.leg)))
+        trace, ended = job.recall()
+        if not ended:
+            raise UnstuckError(f"A worker left {trace.run} unfinished. Run again to go on.")
+        return trace
 
     def _stored(self, leg: Leg) -> Trace:
         return self.store.read(leg.run) or Trace(leg.start)
@@ -186,60 +207,3 @@ class Lab:
                         f"{leg.run} was made by {event.served}, but the server now has {now}. "
                         "Give the new model a --tag, so that its runs are kept apart."
                     )
-
-    @contextmanager
-    def _locked(self, run: str) -> Iterator[None]:
-        """Wait for any other driver of this leg. Its work is then read, not repeated."""
-        lock = self.store.lock(run)
-        waited = 0
-        while not lock.is_locked:
-            if self.sandbox.stopping.is_set():
-                raise Interrupted
-            if waited == 2:
-                self.say(f"Waiting for {run}, which something else is driving.")
-            with suppress(Timeout):
-                lock.acquire(timeout=1)
-            waited += 1
-        try:
-            yield
-        finally:
-            lock.release()
-
-    def _drive(self, leg: Leg, trace: Trace, budget: Budget, ended: Trigger) -> None:
-        if self.dry_run:
-            raise DryRun("Dry run: nothing was run.")
-        if self._lacks_cap and leg.agent.tariff and leg.agent.tariff.dearest_call:
-            raise UnstuckError("A paid study needs MAX_SPEND.")
-        context = leg.agent.blank_context()
-        for event in self.store.context_events(trace):
-            context.observe(event)
-        scratch, tree = self.store.scratch(leg.run), trace.points[-1].tree
-        with (
-            open_ledger(self.store.ledger(leg.run)) as ledger,
-            open_workspace(scratch, self.store.snapshots, tree) as workspace,
-        ):
-            if not self.store.ledger(leg.run).stat().st_size:
-                ledger.append(leg.start)
-            toolbox = Toolbox(
-                leg.task,
-                workspace,
-                self.sandbox,
-                leg.agent.command_seconds,
-                offered=[tool["name"] for tool in leg.start.settings["tools"]],
-                starter=leg.start.settings["starter"],
-            )
-            driver = Driver(leg, trace, context, toolbox, ledger, self.cap, self._show)
-            driver.record(
-                Drive(
-                    time=datetime.now(UTC).isoformat(timespec="seconds"),
-                    version=VERSION,
-                    budget=budget,
-                    isolated=self.sandbox.isolated,
-                    served=leg.agent.served(),
-                )
-            )
-            driver.run(ended)
-
-
-def _ending(budget: Budget, until: Trigger | None) -> Trigger:
-    return lambda trace: budget.reached(trace.spend) or (until(trace) if until else None)

@@ -4,8 +4,8 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import FileIO
 from pathlib import Path
-from typing import BinaryIO
 
 from pydantic import TypeAdapter
 
@@ -13,6 +13,7 @@ from unstuck.engine.events import Call, Event
 from unstuck.errors import UnstuckError
 
 FORMAT = 1
+MIN_FREE_BYTES = 64 * 2**20
 _EVENT: TypeAdapter[Event] = TypeAdapter(Event)
 
 
@@ -38,20 +39,41 @@ def _parse(line: bytes, where: str) -> Event:
 
 
 class Ledger:
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(self, file: FileIO) -> None:
         self._file = file
+        file.seek(0)
+        self._size = file.truncate(file.readall().rfind(b"\n") + 1)
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._size
 
     def append(self, event: Event) -> None:
+        """Add a whole line or nothing, so that a failed write never ends up in the middle."""
         fields = {"type": event.type} | event.model_dump()
-        self._file.write(json.dumps(fields, separators=(",", ":")).encode() + b"\n")
-        self._file.flush()
-        if isinstance(event, Call) and event.bill:
-            os.fsync(self._file.fileno())  # it cost money, so it must outlive a power cut
+        line = json.dumps(fields, separators=(",", ":")).encode() + b"\n"
+        try:
+            written = 0
+            while written < len(line):
+                written += self._file.write(line[written:])
+            if isinstance(event, Call) and event.bill:
+                os.fsync(self._file.fileno())  # it cost money, so it must outlive a power cut
+        except BaseException:
+            self._file.truncate(self._size)
+            raise
+        self._size += len(line)
+
+    def require_room(self) -> None:
+        disk = os.fstatvfs(self._file.fileno())
+        if disk.f_bavail * disk.f_frsize < MIN_FREE_BYTES:
+            raise UnstuckError(
+                f"The store's disk has less than {MIN_FREE_BYTES // 2**20} MB free. "
+                "Make room, and the same command resumes from here."
+            )
 
 
 @contextmanager
 def open_ledger(path: Path) -> Iterator[Ledger]:
     """Open for appending, after the last whole line. The caller holds the leg's lock."""
-    with path.open("ab") as file:
-        file.truncate(path.read_bytes().rfind(b"\n") + 1)
+    with FileIO(path, "a+") as file:
         yield Ledger(file)

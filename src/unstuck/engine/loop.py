@@ -1,13 +1,16 @@
 """The one loop that drives every leg."""
 
+import sys
+import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
 from unstuck.engine.cap import SpendCap
-from unstuck.engine.events import Event, Garbled, Reply, Step, Stop
+from unstuck.engine.events import Compaction, Event, Garbled, Reply, Step, Stop
 from unstuck.engine.interfaces import Context, Turn
 from unstuck.engine.ledger import Ledger
 from unstuck.engine.legs import Leg
@@ -19,6 +22,7 @@ from unstuck.errors import UnstuckError
 # Says why a leg should end now, or None. It sees only the past, so it can be replayed on a ledger.
 Trigger = Callable[[Trace], str | None]
 MAX_GARBLED = 3
+DISK_PAUSE_SECONDS = 5
 
 
 @dataclass
@@ -31,21 +35,27 @@ class Driver:
     cap: SpendCap
     on_event: Callable[[Trace], None]
 
+    @property
+    def stopping(self) -> threading.Event:
+        return self.toolbox.sandbox.stopping
+
     def run(self, ended: Trigger) -> None:
         try:
             while self.trace.unanswered or not (reason := ended(self.trace)):
                 self.step()
         except Exception as error:
-            self.record(Stop(state="failed", reason=str(error)))
+            with suppress(OSError):
+                self.record(Stop(state="failed", reason=str(error)))
             raise
         except (Interrupted, KeyboardInterrupt):
-            self.record(Stop(state="interrupted", reason="stopped"))
+            with suppress(OSError):
+                self.record(Stop(state="interrupted", reason="stopped"))
             raise
         self.record(Stop(state="finished", reason=reason))
 
     def step(self) -> None:
         """Run the reply that is already paid for, or else ask for one."""
-        if self.toolbox.sandbox.stopping.is_set():
+        if self.stopping.is_set():
             raise Interrupted
         if self.trace.unanswered:
             self.execute(self.trace.unanswered)
@@ -53,26 +63,49 @@ class Driver:
             self.query()
 
     def query(self) -> None:
-        start, tariff = self.leg.start, self.leg.agent.tariff
+        start, tariff, stopping = self.leg.start, self.leg.agent.tariff, self.stopping
         # A generator for each step makes a resumed leg draw what a straight one does.
         rng = np.random.default_rng([start.entropy, self.trace.spend.steps])
-        turn = Turn(start.settings["tools"], rng, self.toolbox.sandbox.stopping)
-        with self.cap.hold(tariff.dearest_call if tariff else 0.0):
-            began = time.monotonic()
-            call = self.context.respond(turn)
-            self.cap.charge(call.spend.dollars or 0.0)
-        self.record(call.model_copy(update={"seconds": _since(began)}))
+        self.ledger.require_room()
+        if tariff:
+            self.cap.hold(start.run, tariff.dearest_call, stopping)
+        billed, began = 0.0, time.monotonic()
+        try:
+            call = self.context.respond(Turn(start.settings["tools"], rng, stopping))
+            billed = call.spend.dollars or 0.0
+            self.keep(call.model_copy(update={"seconds": _since(began)}))
+        finally:
+            if tariff:
+                self.cap.settle(start.run, billed)
         recent = self.trace.events[-MAX_GARBLED:]
         if isinstance(call, Garbled) and all(isinstance(event, Garbled) for event in recent):
             raise UnstuckError(f"{MAX_GARBLED} responses in a row were unreadable: {call.problem}")
 
+    def keep(self, call: Reply | Compaction | Garbled) -> None:
+        """Record a call. One that was paid for waits in memory until the disk takes it."""
+        while True:
+            try:
+                self.ledger.append(call)
+                break
+            except OSError as error:
+                if not call.bill:
+                    raise
+                print(f"{self.leg.run} is waiting to store a paid reply: {error}", file=sys.stderr)
+                if self.stopping.wait(DISK_PAUSE_SECONDS):
+                    raise Interrupted from None
+        self.observe(call)
+
     def execute(self, reply: Reply) -> None:
         began = time.monotonic()
         results, tree = self.toolbox.run_all(reply.calls, self.trace.points[-1].tree)
+        self.ledger.require_room()  # what a full disk did to a command is not the agent's doing
         self.record(Step(results=tuple(results), tree=tree, seconds=_since(began)))
 
     def record(self, event: Event) -> None:
         self.ledger.append(event)
+        self.observe(event)
+
+    def observe(self, event: Event) -> None:
         self.trace.add(event)
         self.context.observe(event)
         self.on_event(self.trace)

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from unstuck.bundled import PACKAGE
+from unstuck.engine.cores import process_cores
 from unstuck.engine.process import Completed, run_process
 from unstuck.errors import UnstuckError, unknown
 
@@ -26,36 +27,40 @@ MAX_PROCESSES = 4096
 RUN_STDIN = """IFS= read -rd '' script; exec </dev/null; (eval "$script"); exit $?"""
 
 
-def _core_count() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-
-
 @dataclass
 class Sandbox:
-    """Runs shell commands in a workspace, at most `cores` at a time."""
+    """Runs shell commands in a workspace, at most `cores` at a time: by default, the machine's."""
 
     isolated: bool = True
     memory_gb: float = 8
     file_gb: float = 2
-    cores: int = field(default_factory=_core_count)
+    cores: int | None = None
     hidden: Sequence[Path] = ()
     stopping: threading.Event = field(default_factory=threading.Event, repr=False)
 
     def __post_init__(self) -> None:
-        if min(self.memory_gb, self.file_gb, self.cores) <= 0:
+        if min(self.memory_gb, self.file_gb, 1 if self.cores is None else self.cores) <= 0:
             raise UnstuckError("The sandbox's memory, file size and cores must be above zero.")
-        self._free_cores = threading.Semaphore(self.cores)
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"stopping": None}  # a worker that is sent this makes its own
 
     def run(
-        self, command: str, workspace: Path, seconds: float, shared: Sequence[Path] = ()
+        self,
+        command: str,
+        workspace: Path,
+        seconds: float,
+        shared: Sequence[Path] = (),
+        alone: bool = False,
     ) -> Completed:
         """Run `command` in bash. `shared` are read-only folders, each seen at `seen_as(folder)`.
 
         A shared folder's `bin` comes first on the path, so a task can bring its own Python.
+        A command that is timed runs `alone`, with no other beside it.
         """
         run = functools.partial(run_process, stdin=command, seconds=seconds, stopping=self.stopping)
         shell = ["bash", "-c", self._limits() + RUN_STDIN]
-        with self._free_cores:
+        with process_cores(self.cores).taken(alone):
             if self.isolated:
                 # bubblewrap itself gets the clean environment, so no process inside has a key.
                 env = _environment("/tmp", shared) | {"PYTHONPATH": str(LIBRARY)}
@@ -80,8 +85,9 @@ class Sandbox:
         size = ["--size", str(int(self.file_gb * 2**30))] if _can_size_tmpfs() else []
         argv = [_bwrap(), *NAMESPACES, "--as-pid-1", "--proc", "/proc", "--dev", "/dev"]
         argv += [*size, "--tmpfs", "/tmp", *size, "--tmpfs", "/dev/shm"]
-        argv += _host_mounts(tuple(self.hidden))
-        for folder in shared:
+        outside = tuple(folder for folder in shared if self.seen_as(folder) == folder)
+        argv += _host_mounts(tuple(self.hidden), outside)
+        for folder in set(shared) - set(outside):
             argv += ["--ro-bind", str(folder), str(self.seen_as(folder))]
         argv += ["--bind", str(workspace.absolute()), "/workspace", "--chdir", "/workspace"]
         return [*argv, "--remount-ro", "/dev", "--remount-ro", "/", "--"]
@@ -144,11 +150,12 @@ def _environment(home: str, shared: Sequence[Path]) -> dict[str, str]:
     }
 
 
-@functools.cache
-def _host_mounts(hidden: tuple[Path, ...]) -> list[str]:
-    """The system and this Python, read-only, less any private folder that lies inside them."""
-    visible = {Path(p) for p in (*SYSTEM, *SYSTEM_SETTINGS, sys.prefix, sys.base_prefix)}
-    visible = {path for path in visible | set(_interpreter_homes()) if path.exists()}
+@functools.lru_cache(maxsize=256)
+def _host_mounts(hidden: tuple[Path, ...], shared: tuple[Path, ...]) -> list[str]:
+    """The system, this Python and what is shared, less any private folder that lies inside them."""
+    ours = interpreter_homes(Path(sys.executable), Path(sys.prefix), Path(sys.base_prefix))
+    visible = {*map(Path, (*SYSTEM, *SYSTEM_SETTINGS)), *ours, *shared}
+    visible = {path for path in visible if path.exists()}
     # Containers often keep the project, and its .env, under /usr/src.
     private = [path.resolve() for path in (PACKAGE, Path("/usr/src"), *hidden) if path.exists()]
     masks = {
@@ -163,12 +170,12 @@ def _host_mounts(hidden: tuple[Path, ...]) -> list[str]:
     return argv + [word for path in sorted(masks) for word in ("--remount-ro", str(path))]
 
 
-def _interpreter_homes() -> Iterator[Path]:
-    """A virtual environment may reach its Python through a chain of links."""
-    path = Path(sys.executable)
-    while path.is_symlink():
-        path = Path(os.path.normpath(path.parent / path.readlink()))
-        if path.parent.parent.resolve() == Path(sys.base_prefix).resolve():
-            yield path.parent.parent
-        elif not path.is_relative_to(sys.prefix) and not path.is_relative_to("/usr"):
-            yield path
+def interpreter_homes(python: Path, prefix: Path, base_prefix: Path) -> Iterator[Path]:
+    """What a Python needs to see. A virtual environment may reach it through a chain of links."""
+    yield from (prefix, base_prefix)
+    while python.is_symlink():
+        python = Path(os.path.normpath(python.parent / python.readlink()))
+        if python.parent.parent.resolve() == base_prefix.resolve():
+            yield python.parent.parent
+        elif not python.is_relative_to(prefix) and not python.is_relative_to("/usr"):
+            yield python

@@ -35,8 +35,10 @@ class WorkspaceTooLarge(UnstuckError):
 
 
 class Snapshots:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, durable: bool = False) -> None:
+        """`durable` files outlive a power cut, as a paid run's must. They are slower to write."""
         self.root = root
+        self._durable = durable
 
     def save(self, folder: Path, known: dict[tuple[int, ...], str] | None = None) -> str:
         """Store a folder. Pass one `known` each time, and unchanged files are not read again."""
@@ -145,8 +147,15 @@ class Snapshots:
             path.parent.mkdir(parents=True, exist_ok=True)
             file.seek(0)
             partial = path.with_name(f"partial-{secrets.token_hex(8)}")
-            with partial.open("wb") as copy:
-                shutil.copyfileobj(file, copy)
+            try:
+                with partial.open("wb") as copy:
+                    shutil.copyfileobj(file, copy)
+                    if self._durable:
+                        copy.flush()
+                        os.fsync(copy.fileno())
+            except OSError:
+                partial.unlink(missing_ok=True)
+                raise
             partial.replace(path)
         return name
 

@@ -1,23 +1,37 @@
 """The folder that holds every ledger and snapshot."""
 
+import fcntl
 import json
+import os
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 
-from filelock import BaseFileLock, FileLock, Timeout
+from filelock import BaseFileLock, FileLock
 
 from unstuck.engine.events import Event, Json, Start, Stop
 from unstuck.engine.identity import digest
-from unstuck.engine.ledger import read_events
+from unstuck.engine.ledger import FORMAT, read_events
 from unstuck.engine.snapshots import Snapshots
 from unstuck.engine.trace import Trace
 from unstuck.errors import UnstuckError
+
+Value = TypeVar("Value")
 
 
 class Store:
     def __init__(self, root: Path | str) -> None:
         self.root = Path(root).expanduser().absolute()
         self.snapshots = Snapshots(self.root / "objects")
+        self._marker = self.root / "store.json"
+        if _read_json(self._marker, {"format": FORMAT})["format"] > FORMAT:
+            raise UnstuckError(f"{self.root} was written by a newer unstuck. Upgrade to read it.")
+
+    def create(self) -> None:
+        if not self._marker.exists():
+            with updating(self._marker, {"format": 0}) as marker:
+                marker["format"] = FORMAT
 
     def ledger(self, run: str) -> Path:
         return self.root / "runs" / run / "ledger.jsonl"
@@ -69,23 +83,55 @@ class Store:
         """One of running, finished, interrupted and failed."""
         if isinstance(last := trace.events[-1], Stop):
             return last.state
-        try:
-            with self.lock(trace.run).acquire(blocking=False):
-                return "interrupted"
-        except Timeout:
-            return "running"
+        return "running" if self.is_driven(trace.run) else "interrupted"
+
+    def is_driven(self, run: str) -> bool:
+        return is_held(Path(self.lock(run).lock_file))
 
     def choose(self, key: object, more: Callable[[list[Json]], list[Json]]) -> list[Json]:
         """The choices stored under `key`, after adding those that `more` makes given them."""
-        path = self.root / "choices" / f"{digest(key)[:16]}.json"
-        with FileLock(path.with_suffix(".lock")):
-            made: list[Json] = json.loads(path.read_bytes()) if path.exists() else []
-            if added := more(made):
-                path.with_suffix(".partial").write_text(json.dumps(made + added, indent=1))
-                path.with_suffix(".partial").replace(path)
-        return made + added
+        made: list[Json] = []
+        with updating(self.root / "choices" / f"{digest(key)[:16]}.json", made) as made:
+            made += more(list(made))
+        return made
 
     def _names(self) -> list[str]:
         if not (self.root / "runs").is_dir():
             raise UnstuckError(f"There are no runs in {self.root}. Name the store with --store.")
         return sorted(path.parent.name for path in self.root.glob("runs/*/ledger.jsonl"))
+
+
+def is_held(lock: Path) -> bool:
+    """Whether a live process holds a lock. It is probed as shared, so probes never collide."""
+    try:
+        with lock.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except FileNotFoundError:
+        return False
+    except BlockingIOError:
+        return True
+    return False
+
+
+@contextmanager
+def updating(path: Path, default: Value) -> Iterator[Value]:
+    """A JSON file's value, under a lock. A change to it is written whole or not at all."""
+    with FileLock(path.with_suffix(".lock")):
+        value = _read_json(path, default)
+        before = json.dumps(value, indent=1)
+        yield value
+        if (after := json.dumps(value, indent=1)) != before:
+            with path.with_suffix(".partial").open("w", encoding="utf-8") as file:
+                print(after, file=file, flush=True)
+                os.fsync(file.fileno())
+            path.with_suffix(".partial").replace(path)
+
+
+def _read_json(path: Path, default: Value) -> Value:
+    try:
+        value: Value = json.loads(path.read_bytes())
+    except (FileNotFoundError, NotADirectoryError):
+        return default
+    except ValueError:
+        raise UnstuckError(f"{path} is damaged, and was left as it is. Restore it.") from None
+    return value

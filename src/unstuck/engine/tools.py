@@ -1,7 +1,7 @@
 """The tools that every agent has. A call that cannot be run gets a reply that says why."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Literal
@@ -78,6 +78,7 @@ class Toolbox:
     command_seconds: float
     offered: Sequence[str]
     starter: str
+    is_record: Callable[[float], bool]
 
     def run_all(self, calls: tuple[ToolCall, ...], tree: str) -> tuple[list[ToolResult], str]:
         """Run one reply's calls on `tree`. Returns their results and the tree after them."""
@@ -145,7 +146,7 @@ class Toolbox:
         return ToolResult(id=call_id, output=output, restarted=arguments.scope)
 
     def _submit(self, call_id: str, arguments: _Submit, tree: str) -> ToolResult:
-        grade = self.workspace.grade(tree, self.task, self.sandbox)
+        grade = self.workspace.grade(tree, self.task, self.sandbox, self.is_record)
         submission = Submission(
             grade=grade, tree=tree, note=arguments.note or "", confidence=arguments.confidence
         )

@@ -76,7 +76,7 @@ class Trace:
             if result.submission:
                 attempt = Attempt(result.submission, self.spend)
                 self.attempts.append(attempt)
-                if self.beats(attempt.score, self.best.score if self.best else None):
+                if self.is_record(attempt.score):
                     self.best = attempt
 
     def beats(self, score: float | None, other: float | None) -> bool:
@@ -84,6 +84,9 @@ class Trace:
         if score is None or other is None:
             return score is not None
         return score < other if self.start.minimize else score > other
+
+    def is_record(self, score: float | None) -> bool:
+        return self.beats(score, self.best.score if self.best else None)
 
     def best_within(self, budget: Budget) -> Attempt | None:
         """The best attempt, leaving out work that finished beyond the budget."""

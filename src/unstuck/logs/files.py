@@ -20,6 +20,7 @@ Format = Literal["table", "journal", "claude-code", "codex", "atif", "our-atif"]
 LINES = (".jsonl", ".ndjson")
 PARQUET = (".parquet", ".pq")
 SUFFIXES = (".csv", ".tsv", ".json", *LINES, *PARQUET)
+MAX_BYTES = 2**30
 
 
 def find_logs(paths: Sequence[Path | str], notes: list[str]) -> dict[Path, Format]:
@@ -80,6 +81,8 @@ def _walk(folder: Path) -> Iterator[Path]:
 
 
 def _format(path: Path) -> Format:
+    if path.stat().st_size > MAX_BYTES:
+        raise UnstuckError(f"{path} is past the limit of {MAX_BYTES // 2**30} GB a log. Split it.")
     if path.suffix.lower() == ".json" and atif.is_trajectory(content := document(path)):
         return "our-atif" if atif.is_ours(content) else "atif"
     if path.suffix.lower() in LINES:

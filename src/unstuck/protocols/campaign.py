@@ -53,6 +53,7 @@ class Campaign:
         self.waves: list[list[Trace]] = []  # the legs of a wave run side by side
         self.spend = Spend()
         self.stalls: list[str] = []
+        self.is_cut_short = False  # a replay of one that has not ended
 
     @property
     def traces(self) -> list[Trace]:
@@ -65,6 +66,14 @@ class Campaign:
     @property
     def is_over(self) -> bool:
         return self.budget.reached(self.spend) is not None
+
+    @property
+    def known_until(self) -> float:
+        """The total spend up to which nothing more can happen."""
+        if not self.is_cut_short:
+            return self.budget.amount
+        *done, last = ([trace.spend.cost(self.budget.unit) for trace in w] for w in self.waves)
+        return min(self.budget.amount, sum(map(sum, done)) + min(last) * len(last))
 
     def summary(self) -> str:
         """What happened, and where the best result is."""

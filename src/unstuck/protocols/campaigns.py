@@ -24,6 +24,8 @@ def run_campaigns(
     for strategy, _ in plans:
         strategy.check(budget)
     replays = [_replay(lab, strategy, first, budget) for strategy, first in plans]
+    if lab.peek:
+        return [campaign for campaign, _ in replays]
     dollars = sum(
         _most_new_dollars(strategy, campaign)
         for (strategy, _), (campaign, whole) in zip(plans, replays, strict=True)
@@ -48,6 +50,7 @@ def _replay(lab: Lab, strategy: Strategy, first: Leg, budget: Budget) -> tuple[C
     with suppress(NotStored):
         strategy.play(campaign)
         return campaign, True
+    campaign.is_cut_short = True
     return campaign, False
 
 
@@ -59,19 +62,26 @@ def _most_new_dollars(strategy: Strategy, campaign: Campaign) -> float:
     return most_new_dollars(agent, campaign.budget, campaign.spend) + overshoot
 
 
-def campaign_table(named: Sequence[tuple[str, Campaign]]) -> pd.DataFrame:
+def campaign_table(
+    named: Sequence[tuple[str, Campaign]], limit: float | None = None
+) -> pd.DataFrame:
     """A tidy table in which a system is a protocol, and a run is one seed's whole campaign.
 
     `cost` is the total spend, with the legs of a wave advancing together. `lineage_cost` counts
     only a leg and its ancestors. Work beyond the budget is left out. The end row also has `spent`,
     `legs` and `stalls`. It stands at the budget, as a campaign that stopped early had its chance.
+    A `limit` stands in for the budget, to compare campaigns that have not all reached it.
     """
-    rows = [{"system": name, **row} for name, campaign in named for row in _rows(campaign)]
+    rows = [
+        {"system": name, **row}
+        for name, campaign in named
+        for row in _rows(campaign, limit or campaign.budget.amount)
+    ]
     return pd.DataFrame(rows).astype({"score": float})
 
 
-def _rows(campaign: Campaign) -> Iterator[Json]:
-    start, unit, limit = campaign.first.start, campaign.budget.unit, campaign.budget.amount
+def _rows(campaign: Campaign, limit: float) -> Iterator[Json]:
+    start, unit = campaign.first.start, campaign.budget.unit
     constant = {"task": start.task, "run": f"seed{start.seed}", "unit": unit, "score": None}
     constant["direction"] = "minimize" if start.minimize else "maximize"
     before, longest = Spend(), 0.0

@@ -50,6 +50,8 @@ def run_forks(lab: Lab, forks: Sequence[Fork], budget: Budget) -> list[ForkResul
             trace = lab.run(fork.leg, budget)
         except UnstuckError as error:
             return ForkResult(fork, lab.recall(fork.leg, budget)[0], str(error))
+        if trace.run in lab.unfinished:
+            return ForkResult(fork, trace, "It has not finished.")
         if {attempt.submission.grade.status for attempt in trace.attempts} == {"error"}:
             return ForkResult(fork, trace, "The grader failed on every submission.")
         return ForkResult(fork, trace, None)

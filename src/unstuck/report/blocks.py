@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 SUMMARY_TYPE = "application/vnd.unstuck.summary+json"
+SHORT_CELL = 16
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ def listing(text: str) -> Block:
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Block:
     head = Markup("<thead><tr>{}</tr></thead>").format(_each("th", header)) if header else ""
-    body = _each("tr", (_each("td", row) for row in rows))
+    body = _each("tr", (Markup("").join(map(_cell, row)) for row in rows))
     template = Markup('<div class="table tex2jax_ignore"><table>{}<tbody>{}</tbody></table></div>')
     return Block(template.format(head, body))
 
@@ -64,6 +65,12 @@ def figure(drawn: "Figure", alt: str, caption: str) -> Block:
         "<figcaption>{}</figcaption></figure>"
     )
     return Block(template.format(alt, base64.b64encode(png.getvalue()).decode(), caption))
+
+
+def _cell(value: object) -> Markup:
+    """A number or a name must not break at its hyphen."""
+    unbroken = Markup(' style="white-space:nowrap"') if len(str(value)) <= SHORT_CELL else ""
+    return Markup("<td{}>{}</td>").format(unbroken, value)
 
 
 def _each(tag: str, items: Iterable[object]) -> Markup:

@@ -16,6 +16,8 @@ from unstuck.report.blocks import Block, bullets, figure, heading, paragraph, st
 from unstuck.report.style import label_axes, panels, policy_colour
 from unstuck.report.words import SIGNIFICANT, count, interval_cell, number, p_value, percent, points
 
+FEWEST_PAIRS = 6  # with fewer, McNemar's p cannot fall below 0.05
+
 
 @dataclass(frozen=True)
 class RestartData:
@@ -171,6 +173,9 @@ class RestartReport:
                 clear.append(
                     f"{ahead} beats {behind} ({more}–{fewer}, p = {p_value(pair.p_adjusted)})"
                 )
+        cells = self.data.cells
+        if cells["feature"].nunique() * cells["seed"].nunique() < FEWEST_PAIRS:
+            return f"{tier} solves: {listed}. Too few runs to tell the policies apart."
         return f"{tier} solves: {listed}. Clear differences: {'; '.join(clear) or 'none'}."
 
     def _by_round(self) -> Block:
@@ -182,7 +187,7 @@ class RestartReport:
                     x, label = row.index + 0.03 * (at - 2), policy if axes is grid[0] else None
                     axes.plot(x, row, "o-", color=policy_colour(str(policy)), ms=4, label=label)
                 label_axes(axes, "rounds", "solved")
-                axes.set(title=tier, xticks=shares.columns, ylim=(0, 1.02))
+                axes.set(title=tier, xticks=shares.columns, ylim=(-0.02, 1.02))
                 axes.yaxis.set_major_formatter(PercentFormatter(1))
             drawn.legend(loc="outside lower center", ncols=5)
             return figure(

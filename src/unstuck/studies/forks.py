@@ -81,6 +81,8 @@ class ForkStudy:
         recalled = [lab.recall(leg, setup.run_budget) for leg in legs]
         stored = [trace for trace, _ in recalled]
         forks = self._plan(legs, stored) if all(whole for _, whole in recalled) else None
+        if setup.peek and forks is None:
+            raise UnstuckError("The forks start when the fleet has ended. Peek at the fleet study.")
         for line in self._forecast(forks):
             lab.say(line)
         lab.approve(self._most_new_dollars(legs, forks), legs)
@@ -125,7 +127,7 @@ class ForkStudy:
     def _forecast(self, forks: list[Fork] | None) -> list[str]:
         """What someone about to pay should know."""
         setup = self.setup
-        if setup.offline and not setup.dry_run:
+        if setup.peek or (setup.offline and not setup.dry_run):
             return []
         points = setup.most_points
         if forks is not None:

@@ -2,12 +2,14 @@
 
 import ast
 import json
+import shutil
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from pkgutil import resolve_name
 
 from unstuck.bundled import bundled
 from unstuck.engine.events import Json
-from unstuck.errors import UnstuckError
+from unstuck.errors import UnstuckError, unknown
 from unstuck.studies.setup import Setup, project_root
 
 
@@ -16,6 +18,21 @@ def notebooks() -> dict[str, Path]:
     folders = (bundled("notebooks"), project_root() / "notebooks")
     paths = [path for folder in folders for path in sorted(folder.glob("[0-9]*_*.ipynb"))]
     return {path.stem.partition("_")[2]: path for path in paths}
+
+
+def copy_out(names: Sequence[str]) -> Iterator[str]:
+    """Copy the named notebooks, or all, to ./notebooks. Says what it did with each."""
+    known = notebooks()
+    for name in names or known:
+        if name not in known:
+            raise unknown("study", name, known)
+        target = project_root() / "notebooks" / known[name].name
+        if target.exists():
+            yield f"Kept your {target.name}."
+        else:
+            target.parent.mkdir(exist_ok=True)
+            shutil.copyfile(known[name], target)
+            yield f"Wrote notebooks/{target.name}."
 
 
 class Notebook:

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from pydantic import PositiveFloat
 
 from unstuck.engine.events import Json
-from unstuck.errors import unknown
+from unstuck.errors import UnstuckError, unknown
 from unstuck.protocols import Strategy, campaign_table, run_campaigns
+from unstuck.protocols.campaign import Campaign
 from unstuck.report.protocol_report import ProtocolData
 from unstuck.studies.setup import Setup
 
@@ -75,15 +76,27 @@ def run_protocols(setup: ProtocolSetup) -> ProtocolData:
     campaigns = run_campaigns(
         setup.lab, [(strategies[name], leg) for name, leg in plans], setup.run_budget
     )
+    named = [(name, campaign) for (name, _), campaign in zip(plans, campaigns, strict=True)]
+    named, reached = _comparable(named)
     # Campaigns of one seed share their first legs, so take the longest that any of them used.
     traces = sorted((t for c in campaigns for t in c.traces), key=lambda trace: len(trace.events))
     return ProtocolData(
         info=info,
-        budget=setup.run_budget,
+        budget=setup.run_budget.model_copy(update={"amount": reached}),
         strategy=setup.strategy("reset").model_dump(exclude={"policy"}, exclude_none=True),
-        table=campaign_table([(name, c) for (name, _), c in zip(plans, campaigns, strict=True)]),
+        table=campaign_table(named, reached),
         meanings={name: arm.meaning for name, arm in arms.items()},
         families={name: arm.family for name, arm in arms.items()},
         pairs=[(name, control) for name, arm in arms.items() for control in arm.controls],
         traces=list({trace.run: trace for trace in traces}.values()),
     )
+
+
+def _comparable(named: list[tuple[str, Campaign]]) -> tuple[list[tuple[str, Campaign]], float]:
+    """The seeds in which every protocol has begun, and the spend that they have all reached."""
+    waiting = {
+        c.first.start.seed for _, c in named if c.is_cut_short and not (c.known_until and c.best)
+    }
+    if not (begun := [(name, c) for name, c in named if c.first.start.seed not in waiting]):
+        raise UnstuckError("No seed has a score under every protocol yet.")
+    return begun, min(campaign.known_until for _, campaign in begun)

@@ -18,7 +18,7 @@ from unstuck.studies.setup import Setup
 
 LIBRARIES = ("unstuck", "numpy", "scipy", "pandas", "numba", "litellm")
 # Reports get published, and a path says where its author keeps things.
-PATHS = {"store", "data", "data_options", "cooperbench", "repositories"}
+PATHS = {"store", "data", "data_options", "cooperbench", "repositories", "scheduler"}
 
 
 def banner(setup: Setup) -> Block:
@@ -36,11 +36,20 @@ def banner(setup: Setup) -> Block:
             "It is a search procedure, not a language model, and its results say nothing about "
             "how language models behave."
         ) * setup.offline
-    return Block(paragraph(agent, caveat, kind="banner").html, {"agent": agent})
+    summary = {"agent": agent}
+    if not setup.data and (short := len(setup.lab.unfinished)):
+        summary["unfinished"] = (
+            f"Unfinished: this is a look at a study in progress, with {count(short, 'leg')} still "
+            "short of the budget. Its figures will change, and its p-values do not allow for an "
+            "early look."
+        )
+    html = paragraph(summary.get("unfinished", ""), agent, caveat, kind="banner").html
+    return Block(html, summary)
 
 
 def provenance(setup: Setup, traces: Sequence[Trace], analysis_seed: int) -> Block:
     chosen = setup.model_dump(exclude_defaults=True, exclude=PATHS)
+    chosen |= {"task": Path(setup.task).name} if "task" in chosen else {}
     rows = [("Parameters", _pairs(chosen) or "the defaults")]
     if traces:
         rows += _about_runs(setup, traces)

@@ -12,14 +12,20 @@ from unstuck.engine import Agent, TaskInfo
 from unstuck.engine.events import Json
 from unstuck.errors import UnstuckError, unknown
 from unstuck.protocols.audit import Check, audit
-from unstuck.protocols.grid import cell_table, most_new_dollars_of, play_all, unfinished
+from unstuck.protocols.grid import (
+    SIDE_BY_SIDE,
+    cell_table,
+    most_new_dollars_of,
+    play_all,
+    unfinished,
+)
 from unstuck.protocols.rounds import ROUND_POLICIES, Rounds
 from unstuck.report.restart_report import RestartData
 from unstuck.studies.setup import Setup, project_root
 from unstuck.tasks.features import FeatureTask
-from unstuck.tasks.features.cooperbench import STUDY_FEATURES, load_cooperbench
+from unstuck.tasks.features.cooperbench import HOST_PACKAGES, STUDY_FEATURES, load_cooperbench
 from unstuck.tasks.features.offline_suite import offline_features
-from unstuck.tasks.features.trees import content_digest
+from unstuck.tasks.trees import content_digest
 
 # A profile's steps and credits are the cap of one round.
 PROFILES = {
@@ -71,6 +77,14 @@ class RestartSetup(Setup):
             identity["data set"] = content_digest(next(folder.glob("dataset"), folder))[:12]
         return identity
 
+    @property
+    def task_inputs(self) -> object:
+        return self.task_identity
+
+    @property
+    def hidden(self) -> tuple[Path, ...]:
+        return HOST_PACKAGES if self.cooperbench else ()
+
     def candidates(self) -> tuple[list[FeatureTask], dict[str, str]]:
         """The features that were asked for, and why any of them cannot be prepared."""
         most = self.size.task_settings.get("features")
@@ -102,6 +116,10 @@ def run_restarts(setup: RestartSetup) -> RestartData:
     def in_pilot(cell: Rounds) -> bool:
         return cell.first.start.seed == 1 and cell.first.start.task in pilot_names
 
+    if setup.peek:
+        for cell in left:
+            cell.error = "It has not finished."
+        left = []
     play_all(lab, list(filter(in_pilot, left)), "pilot")
     if rest := [cell for cell in left if not in_pilot(cell)]:
         _gate(audit(list(filter(in_pilot, cells)), pilot_names, seeds=1))
@@ -125,7 +143,14 @@ def _validated(setup: RestartSetup) -> tuple[list[FeatureTask], dict[str, str]]:
         if policy not in ROUND_POLICIES:
             raise unknown("policy", policy, ROUND_POLICIES)
     features, left_out = setup.candidates()
-    problems = lab.map(lambda feature: feature.problem(lab.sandbox), features)
+
+    def problem_of(feature: FeatureTask) -> str | None:
+        problem = feature.problem(lab.sandbox)
+        bar.update()
+        return problem
+
+    with lab.counting("validating", len(features), "features") as bar:
+        problems = lab.map(problem_of, features, SIDE_BY_SIDE[True])
     left_out |= {f.name: problem for f, problem in zip(features, problems, strict=True) if problem}
     for name, reason in left_out.items():
         lab.say(f"Left out {name}: {reason}")

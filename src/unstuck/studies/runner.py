@@ -7,17 +7,17 @@ from pathlib import Path
 
 import yaml
 
-from unstuck.bundled import PACKAGE, bundled
+from unstuck.bundled import bundled
 from unstuck.engine.events import Json
-from unstuck.engine.identity import digest, shipped_files
+from unstuck.engine.identity import digest, source_digest
 from unstuck.errors import UnstuckError, unknown
 from unstuck.report.pages import render_report, summary_of, write_index
 from unstuck.studies.notebook import Notebook, notebooks
 from unstuck.studies.setup import Setup, project_root
 
 # These change whether and how fast a study runs, and never what it finds.
-NOT_RESULTS = {"max_spend", "dry_run", "workers"}
-GUARDS = {"max_spend", "dry_run"}
+NOT_RESULTS = {"max_spend", "dry_run", "peek", "workers", "scheduler"}
+GUARDS = {"max_spend", "dry_run", "peek"}
 IN_LABEL = {"task", "profile"}
 
 
@@ -67,7 +67,7 @@ def _run_study(name: str, notebook: Notebook, preset: Json, given: Json) -> None
     reports = project_root() / "reports"
     report = reports / _label(setup, deciding) / f"{name}.html"
     stamp = report.with_suffix(".json")
-    source = shipped_files(PACKAGE) | _contents(bundled("data/published"))
+    source = [source_digest(), _contents(bundled("data/published"))]
     fingerprint = digest([str(deciding), notebook.text, source, _inputs(setup)])
     current = stamp.exists() and json.loads(stamp.read_text("utf-8"))["fingerprint"] == fingerprint
     shown = report.relative_to(project_root())
@@ -91,11 +91,11 @@ def _run_study(name: str, notebook: Notebook, preset: Json, given: Json) -> None
 
 def _label(setup: Setup, parameters: Json) -> str:
     """A folder name that differs whenever the parameters do."""
-    words = [setup.task, "+".join(setup.models) or "offline", setup.profile]
+    words = [Path(setup.task).name, "+".join(setup.models) or "offline", setup.profile]
     text = Path(setup.data).stem if setup.data else "-".join(words)
     label = re.sub(r"[^A-Za-z0-9+]+", "-", text).strip("-")[:80]
     others = sorted((key, str(value)) for key, value in parameters.items() if key not in IN_LABEL)
-    return f"{label}-{digest([text, others])[:8]}" if others or setup.models else label
+    return f"{label}-{digest([text, setup.task, others])[:8]}" if others or setup.models else label
 
 
 def _inputs(setup: Setup) -> object:
@@ -103,7 +103,7 @@ def _inputs(setup: Setup) -> object:
     if setup.data:
         paths = filter(None, [setup.data, setup.data_options.get("score_table")])
         return [_contents(project_root() / Path(path).expanduser()) for path in paths]
-    return [setup.task_identity, *((agent.identity, agent.served()) for agent in setup.agents)]
+    return [setup.task_inputs, *((agent.identity, agent.served()) for agent in setup.agents)]
 
 
 def _contents(path: Path) -> dict[str, str]:

@@ -54,6 +54,8 @@ class ScalingSetup(Setup):
             "new seeds", sum(budget.amount for _, budget in plan), self.run_budget.unit
         ):
             traces = lab.map(lambda entry: lab.run(*entry), plan)
+        if lab.unfinished:
+            return None, []
         [pool] = fleets(tidy_table(traces, self._share(1)))
         others = [other for other in (1, self.many_runs) if other != runs]
         against = {other: compare_splits(pool, self.total, runs, other, rng) for other in others}

@@ -1,6 +1,6 @@
 """A notebook's parameters, resolved into a task, agents, a budget and a lab."""
 
-import tempfile
+import statistics
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -15,14 +15,16 @@ from unstuck.agents.llm import LLMAgent
 from unstuck.analysis.fleet import spans_ratios
 from unstuck.engine import Agent, Budget, Lab, Leg, Sandbox, Task, TaskInfo, Trace
 from unstuck.engine.events import Json
+from unstuck.engine.interfaces import Calibrated
 from unstuck.engine.sandbox import needs_isolation
 from unstuck.engine.spend import Unit
 from unstuck.engine.table import tidy_table
-from unstuck.engine.workspace import grade_folder
+from unstuck.engine.workspace import starter_score
 from unstuck.errors import UnstuckError
 from unstuck.logs import LogOptions, Logs
 from unstuck.protocols import run_fleet
 from unstuck.settings import Settings
+from unstuck.studies.cluster import dask_executor
 from unstuck.studies.inputs import read_runs
 
 DEFAULT_STORE = "data/store"
@@ -45,6 +47,7 @@ class Setup(Settings):
     data_options: Json = {}
     max_spend: NonNegativeFloat | None = None
     dry_run: bool = False
+    peek: bool = False
     api_base: str | None = None
     price: str | None = None
     seeds: PositiveInt | None = None
@@ -58,6 +61,7 @@ class Setup(Settings):
     sandbox: str = "auto"
     sandbox_settings: Json = {}
     workers: PositiveInt | None = None
+    scheduler: Any = None  # an address or a Dask client
     store: str = DEFAULT_STORE
 
     needs_cap: ClassVar[bool] = True
@@ -68,15 +72,31 @@ class Setup(Settings):
 
     @cached_property
     def size(self) -> catalog.Profile:
-        return catalog.find_profile(self.task, self.profile)
+        return catalog.find_profile(self._located_task, self.profile)
+
+    @property
+    def _located_task(self) -> str:
+        folder = project_root() / Path(self.task).expanduser()
+        return str(folder) if self.task not in catalog.TASKS and folder.is_dir() else self.task
+
+    @cached_property
+    def _uncalibrated(self) -> Task:
+        return catalog.make_task(self._located_task, self.size.task_settings | self.task_settings)
 
     @cached_property
     def problem(self) -> Task:
-        return catalog.make_task(self.task, self.size.task_settings | self.task_settings)
+        if isinstance(task := self._uncalibrated, Calibrated):
+            return task.calibrated(self._starter_scores, self.lab.sandbox)
+        return task
 
     @property
     def task_identity(self) -> Json:
-        return self.problem.identity
+        return self._uncalibrated.identity
+
+    @property
+    def task_inputs(self) -> object:
+        """All of the task that can change a report."""
+        return [self.task_identity, self._uncalibrated.instruction, repr(self._uncalibrated.info)]
 
     @property
     def info(self) -> TaskInfo:
@@ -101,16 +121,20 @@ class Setup(Settings):
 
     @cached_property
     def starter_score(self) -> float:
-        """Grading the starter shows that the task works here, before anything is spent on it."""
-        with tempfile.TemporaryDirectory() as folder:
-            starter = Path(folder, "starter")
-            starter.mkdir()
-            self.problem.write_starter(starter)
-            grade = grade_folder(starter, self.problem, self.lab.sandbox, Path(folder))
-        if grade.score is None:
-            reason = " ".join(grade.feedback.split())[-300:]
-            raise UnstuckError(f"The starter gets no score, so nothing was run: {reason}")
-        return grade.score
+        """Graded anew by every command, to show that the task works before anything is spent."""
+        today = starter_score(self.problem, self.lab.sandbox)
+        return statistics.median(self._starter_scores(0) or [today])
+
+    def _starter_scores(self, at_least: int) -> list[float]:
+        """Stored, since a margin that changed on resuming would move every stall."""
+        task, lab = self._uncalibrated, self.lab
+
+        def more(made: list[Json]) -> list[Json]:
+            return [
+                {"score": starter_score(task, lab.sandbox)} for _ in range(at_least - len(made))
+            ]
+
+        return [made["score"] for made in lab.store.choose(["starter", task.identity], more)]
 
     @property
     def models(self) -> list[str]:
@@ -122,7 +146,7 @@ class Setup(Settings):
         """Each model, with each of the variations under `systems`."""
         common = self.model_dump(include={"api_base", "price"}, exclude_none=True)
         return [
-            catalog.make_agent(self.task, common | self.agent_settings | named | system)
+            catalog.make_agent(self._located_task, common | self.agent_settings | named | system)
             for named in [{"model": name} for name in self.models] or [{}]
             for system in self.systems or [{}]
         ]
@@ -144,6 +168,11 @@ class Setup(Settings):
         seconds = self.max_hours and self.max_hours * 3600
         return Budget(amount=amount, unit=unit, max_steps=self.max_steps, max_seconds=seconds)
 
+    @property
+    def hidden(self) -> tuple[Path, ...]:
+        """Folders that would give the task's answer away."""
+        return ()
+
     @cached_property
     def lab(self) -> Lab:
         for agent in self.agents:
@@ -153,14 +182,18 @@ class Setup(Settings):
                     f"{agent.name} has no known price, so MAX_SPEND could not hold. Give "
                     "PRICE=IN,OUT in dollars per million tokens, or 0,0 if it is free."
                 )
+        drives = not (self.dry_run or self.peek)
         limits = SandboxSettings(**self.sandbox_settings).model_dump(exclude_none=True)
+        isolated = needs_isolation(self.sandbox, trusted=self.offline)
         return Lab(
             project_root() / Path(self.store).expanduser(),
-            Sandbox(isolated=needs_isolation(self.sandbox, trusted=self.offline), **limits),
+            Sandbox(isolated=isolated, hidden=self.hidden, **limits),
             max_spend=self.max_spend,
             needs_cap=self.needs_cap,
             dry_run=self.dry_run,
+            peek=self.peek,
             workers=self.workers,
+            executor=dask_executor(self.scheduler) if self.scheduler and drives else None,
         )
 
     def share_of_budget(self, share: float) -> float:
@@ -171,7 +204,7 @@ class Setup(Settings):
         """Each seed's, for a study that takes one system."""
         if len(self.agents) > 1:
             raise UnstuckError("This study takes one system at a time.")
-        _ = self.run_budget, self.starter_score
+        _ = self.run_budget, self.agents, self.starter_score
         seeds = range(1, self.seed_count + 1)
         return [self.lab.leg(self.problem, self.agents[0], seed) for seed in seeds]
 
@@ -179,8 +212,11 @@ class Setup(Settings):
         """Run whatever part of the fleet the store lacks. With `data`, nothing runs."""
         if self.data:
             return []
-        _ = self.run_budget, self.starter_score
-        return run_fleet(self.lab, self.problem, self.agents, self.seed_count, self.run_budget)
+        _ = self.run_budget, self.agents, self.starter_score
+        traces = run_fleet(self.lab, self.problem, self.agents, self.seed_count, self.run_budget)
+        if self.peek and not any(trace.best for trace in traces):
+            raise UnstuckError("No run with these parameters has a score yet.")
+        return [trace for trace in traces if trace.drive]  # a peek may find some not yet begun
 
     def table(self, traces: list[Trace]) -> pd.DataFrame:
         if self.data:

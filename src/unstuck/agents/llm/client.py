@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from unstuck.engine.events import Json
 from unstuck.engine.process import Interrupted
 from unstuck.errors import UnstuckError
-from unstuck.litellm_loader import describe, litellm
+from unstuck.litellm_loader import describe, litellm, without_keys
 
 RETRY_STATUSES = (408, 409, 429)
 LONGEST_PAUSE = 60
@@ -41,22 +41,25 @@ class Client:
     options: Json
     retries: int
     first_pause: float
-    _reached: bool = field(default=False, init=False)
+    _answers: int = field(default=0, init=False)  # to any of the legs that share this client
 
     def complete(self, request: Json, stopping: threading.Event) -> Answer:
-        attempt = 0
+        attempt, failures, answers = 0, 0, self._answers
         while True:
             try:
                 answer = self._attempt(request)
             except Exception as error:
-                self._raise_unless_transient(error, attempt)
-                pause = self._pause(error, attempt)
+                # While other legs get through, a rate limit is a queue and not an outage.
+                if getattr(error, "status_code", None) == 429 and self._answers > answers:
+                    failures, answers = 0, self._answers
+                self._raise_unless_transient(error, failures)
+                pause = self._pause(error, min(attempt, self.retries))
                 print(f"{self._describe(error)} Retrying in {pause:.0f} s.", file=sys.stderr)
                 if stopping.wait(pause):
                     raise Interrupted from None
-                attempt += 1
+                attempt, failures = attempt + 1, failures + 1
             else:
-                self._reached = True
+                self._answers += 1
                 return answer
 
     def _attempt(self, request: Json) -> Answer:
@@ -78,7 +81,7 @@ class Client:
             usage = body["usage"] if isinstance(body.get("usage"), dict) else {}
             refused = body.get("error") or _caused_by(error, "HTTPStatusError", "TransportError")
             if usage or (bodies and not refused and getattr(error, "status_code", None) == 500):
-                return Answer(None, usage, raw=bodies[0])
+                return Answer(None, usage, raw=without_keys(bodies[0]))
             raise
         usage = response.model_dump(include={"usage"}, warnings=False).get("usage") or {}
         if not response.choices:
@@ -97,7 +100,7 @@ class Client:
         remote = status != 500 or _caused_by(error, "HTTPStatusError", "TransportError", "OSError")
         if not (remote and (status in RETRY_STATUSES or status >= 500)):
             raise UnstuckError(self._describe(error)) from None
-        unreached = not self._reached and _caused_by(error, "ConnectError")
+        unreached = not self._answers and _caused_by(error, "ConnectError")
         if attempt >= (min(self.retries, RETRIES_IF_NEVER_REACHED) if unreached else self.retries):
             raise UnstuckError(
                 f"{self._describe(error)} Gave up after {attempt + 1} tries; "

@@ -14,7 +14,7 @@ from unstuck.engine import Grade, Sandbox, TaskInfo
 from unstuck.engine.events import Json
 from unstuck.errors import UnstuckError
 from unstuck.tasks.features.junit import number_cases, read_results
-from unstuck.tasks.features.trees import content_digest, files_under, lay_over, restore_tests
+from unstuck.tasks.trees import content_digest, files_under, lay_over, restore_tests
 
 GRADER_REVISION = 1
 FEEDBACK_CHARACTERS = 2000
@@ -23,9 +23,12 @@ REFERENCE_RUNS = 3
 RUNNER = """
 import sys
 del sys.path[0]
-import os
+import gc, os
 os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+gc.disable()  # collecting among pytest's own objects is much of a small suite's time
 import pytest
+gc.freeze()
+gc.enable()
 paths = [os.path.abspath(path) for path in sys.argv[1].split(":")]
 sys.path[:0] = paths
 os.environ["PYTHONPATH"] = ":".join(paths)

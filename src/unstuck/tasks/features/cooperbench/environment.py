@@ -14,7 +14,7 @@ from pathlib import Path
 from unstuck.engine.snapshots import remove_tree
 from unstuck.tasks.features.cooperbench.commands import Unavailable, run
 from unstuck.tasks.features.cooperbench.dataset import Install, Recipe
-from unstuck.tasks.features.trees import files_under, lay_over
+from unstuck.tasks.trees import files_under, lay_over
 
 FINDER = Path(__file__).with_name("built_modules.py")
 # For `Sandbox(hidden=...)`. unstuck's own click, Jinja and Pillow are later releases, which

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from unstuck.tasks.features.cooperbench.commands import Unavailable, git
 from unstuck.tasks.features.cooperbench.dataset import Recipe
-from unstuck.tasks.features.trees import files_under, lay_over
+from unstuck.tasks.trees import files_under, lay_over
 
 
 def write_base(recipe: Recipe, repositories: Path | None, folder: Path) -> None:

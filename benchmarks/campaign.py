@@ -1,0 +1,114 @@
+"""What a long campaign needs: many runs at once, a large store, long ledgers and large files."""
+
+import json
+import multiprocessing
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+from helpers import NumberTask, steps
+from scripted import Say
+
+from benchmarks.llm_loop import MODEL, server_process
+from benchmarks.result import Result, seconds
+from unstuck.agents.llm import LLMAgent
+from unstuck.engine import Lab, Sandbox
+from unstuck.engine.sandbox import needs_isolation
+
+RUNS, STEPS, REPLY_SECONDS = 64, 20, 1
+WORK = Say(calls=(("bash", {"command": "echo $RANDOM > number"}), ("submit", {})))
+
+
+def measure():
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        yield from side_by_side(folder / "wide")
+        with server_process([WORK]) as url:
+            yield from long_ledgers(folder / "long", url)
+            yield from large_file(folder / "large", url)
+            yield from large_store(folder / "many", url)
+
+
+def new_lab(store):
+    return Lab(store, Sandbox(isolated=needs_isolation("auto", trusted=True)), quiet=True)
+
+
+def first_leg(lab, url, seed=1, task=None):
+    return lab.leg(task or NumberTask(), LLMAgent(model=MODEL, api_base=url, price="3,15"), seed)
+
+
+def size_of(folder):
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+
+
+def side_by_side(store):
+    with (
+        server_process(lambda _: time.sleep(REPLY_SECONDS) or WORK) as url,
+        # A new process, so that its peak memory is the fleet's alone.
+        ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as process,
+    ):
+        took, gigabytes = process.submit(timed_fleet, store, url).result()
+    ideal = STEPS * REPLY_SECONDS
+    detail = f"{took:.1f} s against {ideal} s, with a command and a submission in each step"
+    yield Result(f"{RUNS} runs at once, over the ideal time", took / ideal, detail, at_most=1.5)
+    yield Result(f"{RUNS} runs at once, GB", gigabytes, "peak resident memory", at_most=4)
+
+
+def timed_fleet(store, url):
+    lab = new_lab(store)
+    warm = first_leg(lab, url, seed=0)
+    lab.run(warm, steps(1))  # litellm loads much on its first call
+    legs = [lab.leg(warm.task, warm.agent, seed + 1) for seed in range(RUNS)]
+    took = seconds(lambda: lab.run_all(legs, steps(STEPS)), repeats=1)
+    return took, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+
+
+def long_ledgers(store, url):
+    lab, sizes, resumes = new_lab(store), [], []
+    leg = first_leg(lab, url)
+    for length in (50, 500):
+        lab.run(leg, steps(length))
+        sizes.append(size_of(store))
+        more = iter(range(length + 1, length + 4))
+        resumes.append(seconds(lambda more=more: lab.run(leg, steps(next(more)))))
+    detail = f"{sizes[1] / 1e3:.0f} KB against {sizes[0] / 1e3:.0f} KB"
+    yield Result("disk for ten times the steps", sizes[1] / sizes[0], detail, at_most=12)
+    detail = f"{resumes[1]:.3f} s against {resumes[0]:.3f} s, to the end of one more step"
+    yield Result("resuming ten times the steps, time", resumes[1] / resumes[0], detail, at_most=12)
+
+
+class HeavyTask(NumberTask):
+    SIZE = 50 * 2**20
+
+    def write_starter(self, folder):
+        super().write_starter(folder)
+        (folder / "weights").write_bytes(os.urandom(self.SIZE))
+
+
+def large_file(store, url):
+    lab = new_lab(store)
+    trace = lab.run(first_leg(lab, url, task=HeavyTask()), steps(100))
+    detail = f"{len({point.tree for point in trace.points})} different snapshots"
+    yield Result("copies of a 50 MB file", size_of(store) / HeavyTask.SIZE, detail, at_most=1.05)
+
+
+def large_store(store, url):
+    """One real ledger of 100 submissions, under 1,000 names."""
+    lab = new_lab(store)
+    run = lab.run(first_leg(lab, url), steps(100)).run
+    ledger = lab.store.ledger(run).read_text()
+    for number in range(999):
+        (copy := lab.store.ledger(f"{run}{number}")).parent.mkdir()
+        copy.write_text(ledger.replace(run, f"{run}{number}"))
+    export = [Path(sys.executable).with_name("unstuck"), "export", "--store", store]
+    took = seconds(lambda: subprocess.run(export, check=True, capture_output=True), repeats=1)
+    bare = seconds(
+        lambda: [list(map(json.loads, ledger.splitlines())) and 0 for _ in range(1000)], 1
+    )
+    detail = f"{took / bare:.1f} times as long as parsing the JSON alone"
+    yield Result("exporting 100,000 submissions, seconds", took, detail, at_most=12)

@@ -1,0 +1,54 @@
+"""The command that makes a task from a repository."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from unstuck.cli import options
+
+
+@click.command()
+@click.argument("repository", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
+@click.option("--benchmark", required=True, help="A command whose last line is the score.")
+@click.option("--check", required=True, help="A command that fails if the code is wrong.")
+@click.option("--timed", is_flag=True, help="Score the benchmark's running time instead.")
+@click.option("--minimize/--maximize", default=True, help="Which way is better.")
+@click.option("--noisy/--exact", default=True, help="Whether the score varies, as a timing does.")
+@click.option("--goal", default="", help="What the agent is to do, in a sentence.")
+@click.option("--protect", multiple=True, metavar="PATH", help="Also restore this at grading.")
+@click.option(
+    "--python",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="The interpreter.  [default: the repository's .venv, or else this one]",
+)
+@options.sandbox
+def wrap(repository: Path, folder: Path, sandbox: str | None, **recipe: Any) -> None:
+    """Turn a copy of REPOSITORY into a task in DIR, and grade it as it stands."""
+    from unstuck.engine.sandbox import Sandbox, needs_isolation
+    from unstuck.engine.workspace import starter_score
+    from unstuck.errors import UnstuckError
+    from unstuck.tasks.own import load_task
+    from unstuck.tasks.own.wrap import Recipe, wrap
+    from unstuck.tasks.trees import TEST_PATTERNS
+
+    box = Sandbox(isolated=needs_isolation(sandbox or "auto", trusted=False))
+    left_out = wrap(repository, folder, Recipe(**recipe))
+    task = load_task(folder)
+    protected = [path for path in task.config.protected if path not in TEST_PATTERNS]
+    options.say(f"Wrote {folder}. Left out: {', '.join(left_out[:20]) or 'nothing'}.")
+    options.say(f"Protected: {', '.join([*protected, 'the tests and their settings'])}.")
+    scores: list[float] = []
+
+    def grade(times: int) -> list[float]:
+        scores.extend(starter_score(task, box) for _ in range(times))
+        return scores
+
+    try:
+        info = task.calibrated(grade, box).info
+    except UnstuckError as error:
+        raise UnstuckError(f"{error} You can edit {folder / 'task.toml'}.") from None
+    margin = f"{info.margin:.1%}" if info.geometric else f"{info.margin:g}"
+    listed = ", ".join(f"{score:.4g}" for score in sorted(scores))
+    options.say(f"The starter scores {listed}. The least gain that counts is {margin}.")

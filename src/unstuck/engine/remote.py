@@ -1,0 +1,89 @@
+"""Hand a job to an executor whose workers share the store. See docs/clusters.md.
+
+Nothing but the job crosses the network. Results, locks and the spend cap are files in the store.
+"""
+
+import functools
+import secrets
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Executor, wait
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from filelock import FileLock
+
+from unstuck.engine.identity import source_digest
+from unstuck.engine.job import Job
+from unstuck.engine.process import Interrupted
+from unstuck.engine.sandbox import bubblewrap_problem
+from unstuck.engine.store import is_held
+from unstuck.errors import UnstuckError
+
+POLL_SECONDS = 0.5
+POLLS_A_REPORT = 20  # each report of progress reads the whole ledger
+
+
+def run_remotely(executor: Executor, job: Job, report: Callable[[], None]) -> None:
+    """The worker goes on while we hold a lock, so it stops at Ctrl-C and at our death alike."""
+    wanted = job.store.scratch(f"{secrets.token_hex(8)}.wanted")
+    try:
+        with FileLock(wanted):
+            future, polls = executor.submit(drive_leg, job, wanted, source_digest()), 0
+            while not (wait([future], POLL_SECONDS).done or job.sandbox.stopping.is_set()):
+                if (polls := polls + 1) % POLLS_A_REPORT == 0:
+                    report()
+        if job.sandbox.stopping.is_set():
+            while is_held(_working(wanted)):  # until its call in flight is recorded
+                time.sleep(POLL_SECONDS)
+            raise Interrupted
+        future.result()
+    except UnstuckError:
+        raise
+    except Exception as error:
+        raise UnstuckError(f"The cluster could not drive {job.leg.run}: {error!r}") from error
+    finally:
+        wanted.unlink(missing_ok=True)
+        _working(wanted).unlink(missing_ok=True)
+
+
+def drive_leg(job: Job, wanted: Path, source: str) -> None:
+    """What a worker runs."""
+    _check_worker(job, wanted, source)
+    job = replace(job, sandbox=replace(job.sandbox, stopping=threading.Event()))
+
+    def stop_when_unwanted() -> None:
+        while not job.sandbox.stopping.wait(POLL_SECONDS) and is_held(wanted):
+            pass
+        job.sandbox.stopping.set()
+
+    threading.Thread(target=stop_when_unwanted, daemon=True).start()
+    try:
+        with FileLock(_working(wanted)), suppress(Interrupted):
+            job.run(on_event=lambda trace: None, say=print)
+    finally:
+        job.sandbox.stopping.set()
+
+
+def _working(wanted: Path) -> Path:
+    return wanted.with_suffix(".working")
+
+
+def _check_worker(job: Job, wanted: Path, source: str) -> None:
+    """A worker that differs from the study's machine would pay for runs that mean nothing."""
+    if not is_held(wanted):
+        raise UnstuckError(
+            f"A worker does not see the study's locks in {job.store.root}. The store must have "
+            "the same path on every machine, on a file system whose locks hold across them."
+        )
+    if job.sandbox.isolated and (problem := _bubblewrap_problem()):
+        raise UnstuckError(f"On a worker, {problem}")
+    if source != source_digest():
+        raise UnstuckError(
+            "A worker has another version of unstuck. Install this one, and restart it."
+        )
+
+
+_bubblewrap_problem = functools.cache(bubblewrap_problem)

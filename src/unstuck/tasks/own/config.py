@@ -1,0 +1,57 @@
+"""What task.toml may say."""
+
+import tomllib
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, StrictBool, field_validator
+
+from unstuck.engine.events import Json
+from unstuck.errors import UnstuckError
+from unstuck.settings import Settings
+
+Command = Annotated[str, Field(pattern=r"\S")]
+
+
+class Commands(Settings):
+    check: Command | None = None
+    run: Command | None = None
+    score: Command
+
+
+class Limits(Settings):
+    seconds: PositiveFloat = 600  # of each command
+    output_mb: PositiveFloat = 100
+
+
+class Config(Settings):
+    name: str | None = None
+    direction: Literal["minimize", "maximize"]
+    score_name: str = "score"
+    margin: NonNegativeFloat | None = None
+    relative: StrictBool = False
+    noisy: StrictBool = False
+    protected: list[str] = []
+    python: str | None = None
+    read_only: list[str] = []
+    commands: Commands
+    limits: Limits = Limits()
+    references: dict[str, float] = {}
+
+    @field_validator("protected")
+    @classmethod
+    def _inside_the_workspace(cls, patterns: list[str]) -> list[str]:
+        for path in map(PurePosixPath, patterns):
+            if path.is_absolute() or ".." in path.parts or not path.parts:
+                raise ValueError("each must be a path inside the workspace")
+        return [str(PurePosixPath(pattern)) for pattern in patterns]
+
+
+def read_config(folder: Path, overrides: Json) -> Config:
+    path = folder / "task.toml"
+    try:
+        return Config(**tomllib.loads(path.read_text("utf-8-sig")) | overrides)
+    except (tomllib.TOMLDecodeError, UnicodeError) as error:
+        raise UnstuckError(f"{path} is not valid TOML in UTF-8: {error}") from None
+    except UnstuckError as error:
+        raise UnstuckError(f"{path}: {error}") from None
