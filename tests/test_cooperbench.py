@@ -5,7 +5,6 @@ import shutil
 import subprocess
 import sysconfig
 import zipfile
-from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -13,7 +12,8 @@ import pytest
 from helpers import files_in
 
 from unstuck.errors import UnstuckError
-from unstuck.tasks.features.cooperbench import HOST_PACKAGES, STUDY_FEATURES, load_cooperbench
+from unstuck.studies.restarts import RestartSetup
+from unstuck.tasks.features.cooperbench import STUDY_FEATURES, load_cooperbench
 from unstuck.tasks.features.cooperbench.dataset import read_recipes
 
 # Like setuptools, it installs a link to `src` and generates a module there.
@@ -199,11 +199,12 @@ def test_the_agents_shell_finds_no_answer(home, task, isolated, tmp_path):
     assert done.output == "environments\n"
 
 
-def test_our_own_later_releases_can_be_hidden(task, isolated, tmp_path):
+def test_the_study_hides_our_own_later_releases(home, task, isolated, tmp_path):
     command = f'python -c "import os; print(os.path.exists({click.__file__!r}))"'
     assert isolated.run(command, tmp_path, 60, task.shared).output == "True\n"
-    hiding = replace(isolated, hidden=HOST_PACKAGES)
-    assert hiding.run(command, tmp_path, 60, task.shared).output == "False\n"
+    model = {"model": "openai/scripted", "price": "0,0"}
+    study = RestartSetup(cooperbench=str(home / "bench"), store=str(tmp_path / "store"), **model)
+    assert study.lab.sandbox.run(command, tmp_path, 60, task.shared).output == "False\n"
 
 
 def test_identity_is_the_same_elsewhere_and_inputs_stay_unchanged(home, task, tmp_path):
