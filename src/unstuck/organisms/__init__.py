@@ -1,0 +1,26 @@
+"""Model organisms: searches so cheap that a hypothesis can be tried thousands of times.
+
+Nothing here imports the engine. docs/organisms.md describes each organism.
+"""
+
+from unstuck.organisms.branch_and_bound import BranchAndBound
+from unstuck.organisms.calibration import calibrate
+from unstuck.organisms.forks import escape_chances
+from unstuck.organisms.maxsat import ClauseWeighting
+from unstuck.organisms.runs import simulate
+from unstuck.organisms.state import Artifact, Organism, State
+from unstuck.organisms.sticky import StickyBasins
+from unstuck.organisms.traps import Traps
+
+__all__ = [
+    "Artifact",
+    "BranchAndBound",
+    "ClauseWeighting",
+    "Organism",
+    "State",
+    "StickyBasins",
+    "Traps",
+    "calibrate",
+    "escape_chances",
+    "simulate",
+]
