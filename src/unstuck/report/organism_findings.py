@@ -1,0 +1,90 @@
+"""What the organisms show, in sentences computed from their runs."""
+
+from collections.abc import Mapping, Sequence
+
+import pandas as pd
+
+from unstuck.analysis import Estimate
+from unstuck.analysis.summary import FleetSummary
+from unstuck.analysis.waits import Waits
+from unstuck.organisms.experiments import Experiment, Plan
+from unstuck.report.words import count, decimal, interval_cell, number, percent, points
+
+
+def reset_against_continue(leads: Mapping[str, Estimate], plan: Plan) -> str:
+    more, less = (f"A reset escapes {how} often than continuing in" for how in ("more", "less"))
+    unclear = "Reset and continue do not clearly differ in"
+    groups: dict[str, list[str]] = {more: [], less: [], unclear: []}
+    for name, lead in leads.items():
+        side = more if lead.low > 0 else less if lead.high < 0 else unclear
+        interval = f", {points(lead.low)} to {points(lead.high)}" if lead.has_interval else ""
+        groups[side].append(f"{name} ({points(lead.value)} points{interval})")
+    sentences = [f"{side} {_listed(names)}." for side, names in groups.items() if names]
+    return (
+        f"{' '.join(sentences)} These are forks of {count(plan.fork_budget, 'step')} after a stall "
+        f"of {plan.stall}, with 95% intervals."
+    )
+
+
+def regularities(summaries: Mapping[str, FleetSummary]) -> str:
+    fits = [f"{s.fit.r_squared:.3f} for {name}" for name, s in summaries.items() if s.fit]
+    closing = [name for name, s in summaries.items() if s.spread_change.high < 1]
+    rising = [name for name, s in summaries.items() if _further(s.waits)[1].low > 1]
+    return (
+        f"A log-sigmoid fits the mean with an R² of {_listed(fits)}. " * bool(fits)
+        + f"The spread clearly narrows in {_listed(closing)}. "
+        + f"A long wait predicts a longer one in {_listed(rising)}."
+    )
+
+
+def schedules(experiments: Sequence[Experiment]) -> str:
+    tallies = [
+        f"{sum(row.wins.low > 0.5 for row in each.schedules)} and "
+        f"{sum(row.wins.high < 0.5 for row in each.schedules)} in {each.organism.name}"
+        for each in experiments
+    ]
+    return (
+        f"Of {len(experiments[0].schedules)} ways to restart, those that clearly beat never "
+        f"restarting and those that clearly lose to it number {'; '.join(tallies)}."
+    )
+
+
+def longer_runs(wins: pd.DataFrame) -> str:
+    first, last = wins.iloc[0], wins.iloc[-1]
+    return (
+        f"In sticky basins, a run with three times the budget wins {percent(first['wins'])} of the "
+        f"time against one of {count(int(first['steps']), 'step')}, and {percent(last['wins'])} "
+        f"({percent(last['wins_low'])} to {percent(last['wins_high'])}) against one of "
+        f"{number(last['steps'])}. Independent sampling would win 75% at any budget."
+    )
+
+
+def controls(memoryless: Waits, slowing: Waits) -> list[str]:
+    def told(subject: str, waits: Waits) -> str:
+        waited, further = _further(waits)
+        return (
+            f"After {count(waited, 'step')} with no gain, {subject} expects to wait "
+            f"{interval_cell(further, decimal)} times as long as just after one."
+        )
+
+    lesson = "So a rising wait does not by itself show that basins differ, or that a reset helps."
+    return [
+        told("one memoryless trap", memoryless),
+        told("one basin that slows near its floor", slowing),
+        lesson * bool(_further(slowing)[1].low > 1),
+    ]
+
+
+def _further(waits: Waits) -> tuple[int, Estimate]:
+    """At the middle row, which is the one that the fleet study reads."""
+    if len(waits.table) < 2:
+        return 0, Estimate(float("nan"), float("nan"), float("nan"), 0)
+    row = waits.table.iloc[len(waits.table) // 2]
+    further = Estimate(row["further"], row["further_low"], row["further_high"], waits.improvements)
+    return int(row["waited"]), further
+
+
+def _listed(names: Sequence[str]) -> str:
+    if len(names) < 2:
+        return names[0] if names else "none of the organisms"
+    return f"{', '.join(names[:-1])}, and {names[-1]}"
