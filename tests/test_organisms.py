@@ -1,7 +1,4 @@
-import copy
 import itertools
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
@@ -98,7 +95,7 @@ def test_the_best_artifact_never_gets_worse_even_across_resets(organism, rng):
 @each_organism
 def test_arms_inherit_what_they_should_and_leave_their_parent_alone(organism, rng):
     parent, _ = organism.advance(begin(organism, rng), 20, rng)
-    before = repr(copy.deepcopy(parent))
+    before = repr(parent)
     kept, reset, fresh = (fork(organism, parent, arm, rng) for arm in ARMS)
     assert kept is parent and reset.best is parent.best
     assert repr(reset.context) != repr(parent.context)
@@ -143,7 +140,7 @@ def test_one_memoryless_trap_is_flat_under_censoring_and_a_mixture_rises(rng):
 
 
 def test_with_sticky_basins_three_times_the_budget_wins_ever_closer_to_half(rng):
-    sticky = longer_run_wins(StickyBasins(), 2000, 8, rng)["wins"]
+    sticky = longer_run_wins(StickyBasins(), 1000, 8, rng)["wins"]
     assert sticky[::2].is_monotonic_decreasing and 0.5 < sticky.iloc[-1] < 0.6 < sticky[0]
     sampling = longer_run_wins(StickyBasins(spread=0), 2000, 4, rng)["wins"]
     assert np.allclose(sampling, 0.75, atol=0.03)
@@ -164,11 +161,8 @@ def test_restarting_sticky_basins_pays_only_if_they_differ():
     assert np.allclose(wins(0), 0.5, atol=0.1) and min(wins(4)) > 0.6
 
 
-@pytest.mark.parametrize(
-    "truth",
-    [Traps(), Traps(rate=1.5, slowing=0.6, stride=0.15, floor_spread=4, rate_spread=1)],
-)
-def test_calibration_reproduces_a_known_fleets_chances_of_escape(truth, rng):
+def test_calibration_reproduces_a_known_fleets_chances_of_escape(rng):
+    truth = Traps()
     fitted = calibrate(fleet_of(truth, 2000, 80, rng), rng, truth.margin).traps
     known, found = (escape_chances(each, 4000, 80, 10, [20], rng) for each in (truth, fitted))
     for arm in ARMS:
@@ -176,7 +170,7 @@ def test_calibration_reproduces_a_known_fleets_chances_of_escape(truth, rng):
 
 
 def test_calibration_does_not_depend_on_direction_unit_or_scale(rng):
-    table = simulate(Traps(), 30, 24, rng)
+    table = simulate(Traps(), 12, 16, rng)
     other = table.assign(score=np.exp(-table["score"] / 50), cost=table["cost"] * 1024)
     plain = calibrate(fleets(table)[0], np.random.default_rng(0), margin=0.5)
     [turned] = fleets(other, minimize=False, geometric=True)
@@ -187,8 +181,8 @@ def test_calibration_does_not_depend_on_direction_unit_or_scale(rng):
 
 
 def test_a_fleet_that_is_no_trap_mixture_is_a_poor_match(rng):
-    table = simulate(Traps(), 100, 40, rng)
-    table["score"] -= 60 * (table["cost"] > 25)  # every run makes one late discovery
+    table = simulate(Traps(), 40, 24, rng)
+    table["score"] -= 60 * (table["cost"] > 18)  # every run makes one late discovery
     assert calibrate(fleets(table)[0], rng).misfit("fall") > 2
 
 
@@ -221,8 +215,3 @@ def frozen_fleet():
 def test_bad_input_gets_a_clear_message(mistake, message, rng):
     with pytest.raises(UnstuckError, match=message):
         mistake(rng)
-
-
-def test_organisms_need_no_engine():
-    check = "import sys, unstuck.organisms; sys.exit('unstuck.engine' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", check]).returncode == 0

@@ -14,7 +14,7 @@ from unstuck.studies.organisms import OrganismSetup
 
 def test_the_notebook_runs_on_a_users_data(tmp_path, rng):
     simulate(Traps(), 12, 24, rng).assign(system="<b>mine</b>").to_csv(tmp_path / "runs.csv")
-    (tmp_path / "few.yaml").write_text(yaml.safe_dump({"organisms": ["traps", "clause weighting"]}))
+    (tmp_path / "few.yaml").write_text(yaml.safe_dump({"organisms": ["traps"]}))
     flags = ["--profile", "tiny", "--data", "runs.csv", "--params", "few.yaml"]
     done = unstuck("study", "organisms", *flags, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
@@ -24,7 +24,7 @@ def test_the_notebook_runs_on_a_users_data(tmp_path, rng):
     assert "&lt;b&gt;mine" in page and "<b>mine" not in page and not re.search(r"\bnan\b", page)
 
 
-def test_measured_forks_are_read_from_the_store_and_never_run(tmp_path):
+def test_measured_forks_are_read_from_the_store_and_never_run(tmp_path, rng):
     shared = {"task": "maxsat", "profile": "tiny", "store": str(tmp_path)}
     before = OrganismSetup(**shared)
     fleet = before.run_fleet()
@@ -34,8 +34,9 @@ def test_measured_forks_are_read_from_the_store_and_never_run(tmp_path):
     outcomes = ForkStudy(ForkSetup(**shared, control=False)).run().outcomes
     after = OrganismSetup(**shared)
     assert sorted(after.borrowed_runs()) == sorted(outcomes["run"]) != []
-    measured = after.calibrate(after.table(fleet)).measured
-    assert measured.groupby("arm")["escaped"].sum().equals(outcomes.groupby("arm")["escaped"].sum())
+    shown = after.calibrate(simulate(Traps(), 8, 16, rng)).sections().html  # `fleet` is too small
+    for arm, escaped in outcomes.groupby("arm")["escaped"]:
+        assert re.search(rf"<td>{arm}</td>(<td>[^<]*</td>){{2}}<td>{escaped.sum()} of 4:", shown)
 
 
 def test_a_models_fleet_is_never_paid_for(tmp_path, serve, sandbox):

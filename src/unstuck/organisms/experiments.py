@@ -23,10 +23,10 @@ from unstuck.stagnation import FixedSchedule, LubySchedule
 
 BASINS_APART = (0, 0.5, 1, 2, 4)  # times the organism's own
 SCALES = (0.5, 1, 2, 4)  # of the stall
-CUT_OFFS = (1 / 16, 1 / 4, 1 / 2)  # of a run's budget
+CUT_OFFS = (1 / 16, 1 / 4)  # of a run's budget
 LUBY_UNIT = 1 / 16
 SWEPT = 3  # a sweep has so many times the runs, since its organisms cost next to nothing
-WHAT_IF_RUNS = 1000
+WHAT_IF_RUNS = 500
 
 
 class Plan(Settings):
@@ -91,8 +91,8 @@ def experiment(organism: Organism, plan: Plan, seed: int) -> Experiment:
     if isinstance(organism, HasBasins):
         apart = {times: (organism.with_basins_apart(times), plan.stall) for times in BASINS_APART}
         stalls = {max(1, round(scale * plan.stall)) for scale in SCALES}
-        by_basins = _sweep(dict(apart), plan, rng)
-        by_stall = _sweep({stall: (organism, stall) for stall in sorted(stalls)}, plan, rng)
+        by_basins = _sweep(dict(apart), plan, seed)
+        by_stall = _sweep({stall: (organism, stall) for stall in sorted(stalls)}, plan, seed)
     never = table.groupby("run")["score"].min().to_numpy()
     schedules = []
     for name, trigger in _triggers(organism, plan).items():
@@ -117,10 +117,11 @@ def what_if(
 
 
 def _sweep(
-    settings: dict[float, tuple[Organism, int]], plan: Plan, rng: np.random.Generator
+    settings: dict[float, tuple[Organism, int]], plan: Plan, seed: int
 ) -> dict[float, Escapes]:
     found = {}
     for level, (organism, stall) in settings.items():
+        rng = np.random.default_rng(seed)  # so that two sweeps agree where they cross
         with suppress(NoStall):
             found[level] = escape_chances(
                 organism, SWEPT * plan.runs, plan.steps, stall, plan.fork_budgets, rng

@@ -36,18 +36,18 @@ class Escapes:
 
     def mean_gain(self, arm: str, budget: int, rng: np.random.Generator) -> Estimate:
         """An arm that escapes less often may yet escape further."""
-        return mean_of(self._gains(arm, budget), rng)
+        return mean_of(self.gains_of(arm, budget), rng)
 
-    def _escaped(self, arm: str, budget: int) -> Floats:
-        yardstick = Yardstick(minimize=True, relative=False, margin=self.margin)
-        return np.asarray(yardstick.clears(self._gains(arm, budget)), float)
-
-    def _gains(self, arm: str, budget: int) -> Floats:
+    def gains_of(self, arm: str, budget: int) -> Floats:
         if arm not in ARMS:
             raise unknown("arm", arm, ARMS)
         if budget not in self.budgets:
             raise unknown("fork budget", budget, map(str, self.budgets))
         return self.gains[:, ARMS.index(arm), self.budgets.index(budget)]
+
+    def _escaped(self, arm: str, budget: int) -> Floats:
+        yardstick = Yardstick(minimize=True, relative=False, margin=self.margin)
+        return np.asarray(yardstick.clears(self.gains_of(arm, budget)), float)
 
 
 class NoStall(UnstuckError):

@@ -162,7 +162,7 @@ def _fit(calibration: Calibration) -> str:
 def _verdict(calibration: Calibration) -> str:
     misfits = {name: calibration.misfit(kind) for kind, name in MATCHED.items()}
     if poor := [f"{name} by {miss:.1f}" for name, miss in misfits.items() if miss > POOR]:
-        return f"The match is poor: it misses the fleet's {', '.join(poor)} standard errors."
+        return f"The match is poor. In standard errors, it misses the fleet's {', '.join(poor)}."
     return (
         "It matches the fleet's mean, spread and waits, each to "
         f"{max(misfits.values()):.1f} standard errors or better."

@@ -62,6 +62,8 @@ def fleets(summaries: Sequence[FleetSummary], score_names: Sequence[str]) -> Blo
 
 
 def waits(found: Mapping[str, Waits], controls: Mapping[str, Waits]) -> Block:
+    every = (*found.values(), *controls.values())
+    highest = max(np.nanmax(each.table["further"].to_numpy(), initial=1) for each in every)
     with panels() as (drawn, grid):
         for axes, group, title in zip(
             grid, (found, controls), ("The organisms", "Controls"), strict=True
@@ -75,7 +77,7 @@ def waits(found: Mapping[str, Waits], controls: Mapping[str, Waits]) -> Block:
             )
             axes.set_title(title)
             axes.legend(loc="upper left")
-            axes.set_ylim(0.5, 100)
+            axes.set_ylim(0.5, 4 * highest)
         return figure(
             drawn,
             "The expected further wait against time already waited, for organisms and controls.",
@@ -102,7 +104,7 @@ def elo(curves: pd.DataFrame, longer: Mapping[str, pd.DataFrame]) -> Block:
         tripled.set(title="Sticky basins, with three times the budget", ylim=(0.45, 0.9))
         tripled.yaxis.set_major_formatter(PercentFormatter(1, 0))
         for axes in (rating, tripled):
-            axes.legend(loc="upper left")
+            axes.legend()
         return figure(
             drawn,
             "Self-Elo against steps, and how often a sticky run of three times the budget wins.",
@@ -138,7 +140,8 @@ def as_chance(axes: Axes) -> None:
     axes.yaxis.set_major_formatter(PercentFormatter(1))
 
 
-def sweep(leads: Mapping[str, Leads], setting: str) -> Block:
+def sweep(by_organism: Mapping[str, Mapping[str, Leads]], setting: str) -> Block:
+    leads = {f"{name}: {arm}": own[arm] for name, own in by_organism.items() for arm in own}
     with panels(len(leads), height=2.9) as (drawn, grid):
         for axes, (title, rows) in zip(grid, leads.items(), strict=True):
             cells = [list(row.values()) for row in rows.values()]

@@ -8,6 +8,7 @@ from unstuck.analysis import Estimate
 from unstuck.analysis.summary import FleetSummary
 from unstuck.analysis.waits import Waits
 from unstuck.organisms.experiments import Experiment, Plan
+from unstuck.report.organism_figures import Leads
 from unstuck.report.words import count, decimal, interval_cell, number, percent, points
 
 
@@ -37,15 +38,37 @@ def regularities(summaries: Mapping[str, FleetSummary]) -> str:
     )
 
 
-def schedules(experiments: Sequence[Experiment]) -> str:
-    tallies = [
-        f"{sum(row.wins.low > 0.5 for row in each.schedules)} and "
-        f"{sum(row.wins.high < 0.5 for row in each.schedules)} in {each.organism.name}"
+def sizes(experiments: Sequence[Experiment], plan: Plan) -> str:
+    def mean(each: Experiment, arm: str) -> str:
+        return number(each.escapes.gains_of(arm, plan.fork_budget).mean(), 2)
+
+    pairs = [
+        f"{mean(each, 'reset')} against {mean(each, 'continue')} in {each.organism.name}"
         for each in experiments
     ]
+    return f"Escapes differ in size. The mean gain of reset against continue is {_listed(pairs)}."
+
+
+def where_reset_wins(name: str, leads: Leads) -> str:
+    cells = [(lead, at, budget) for at, row in leads.items() for budget, lead in row.items()]
+    cells.sort(key=lambda cell: cell[0].value)
+    worst, best = (
+        f"{points(lead.value)} points with forks of {count(budget, 'step')} and basins {at:g} "
+        "times as far apart"
+        for lead, at, budget in (cells[0], cells[-1])
+    )
+    return f"Over the sweep of {name}, reset's lead runs from {worst}, to {best}."
+
+
+def schedules(experiments: Sequence[Experiment]) -> str:
+    def wins(each: Experiment, arm: str) -> str:
+        chances = [row.wins.value for row in each.schedules if row.arm == arm]
+        return f"{min(chances):.0%} to {max(chances):.0%} in {each.organism.name}"
+
+    reset, fresh = (_listed([wins(e, arm) for e in experiments]) for arm in ("reset", "fresh"))
     return (
-        f"Of {len(experiments[0].schedules)} ways to restart, those that clearly beat never "
-        f"restarting and those that clearly lose to it number {'; '.join(tallies)}."
+        f"By schedule, the chance that resets beat never restarting is {reset}. For fresh starts "
+        f"it is {fresh}."
     )
 
 

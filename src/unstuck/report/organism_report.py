@@ -22,6 +22,7 @@ from unstuck.organisms.traps import single_trap
 from unstuck.report import fleet_figures, fleet_findings, organism_figures, organism_findings
 from unstuck.report.blocks import Block, bullets, paragraph, stack, table
 from unstuck.report.organism_calibration import CalibrationReport
+from unstuck.report.organism_figures import Leads
 from unstuck.report.words import count, decimal, interval_cell, number, percent
 
 TRIPLINGS = 9
@@ -48,6 +49,10 @@ class OrganismReport:
         }
 
     @cached_property
+    def by_basins(self) -> dict[str, dict[str, Leads]]:
+        return self._swept({each.organism.name: each.by_basins for each in self.experiments})
+
+    @cached_property
     def longer(self) -> dict[str, pd.DataFrame]:
         sticky = (e.organism for e in self.experiments if isinstance(e.organism, StickyBasins))
         basins = next(sticky, StickyBasins())
@@ -58,12 +63,17 @@ class OrganismReport:
     def banner(self, of_fleet: Block) -> Block:
         agent = "Model organisms, not language models."
         size = f"Each has {count(self.plan.runs, 'run')} of {self.plan.steps} steps."
-        opening = paragraph(agent, size, "Only the what-if uses these runs:", kind="banner")
+        opening = paragraph(agent, size, "The what-if alone rests on a real fleet:", kind="banner")
         return Block(stack([opening, of_fleet]).html, {"agent": agent})
 
     def answer(self) -> Block:
         headline = organism_findings.reset_against_continue(self.leads, self.plan)
         lines = [
+            organism_findings.sizes(self.experiments, self.plan),
+            *(
+                organism_findings.where_reset_wins(name, leads["reset"])
+                for name, leads in self.by_basins.items()
+            ),
             organism_findings.regularities(self.summaries),
             organism_findings.schedules(self.experiments),
             organism_findings.longer_runs(self.longer["basins that differ"]),
@@ -98,7 +108,7 @@ class OrganismReport:
         return stack(
             [
                 paragraph(f"A close-up of {name}.", *(tell(summary, info) for tell in told)),
-                *(draw(summary, info) for draw in (fleet_figures.mean, fleet_figures.ranks)),
+                *(draw(summary, info) for draw in (fleet_figures.mean, fleet_figures.waits)),
             ]
         )
 
@@ -139,25 +149,10 @@ class OrganismReport:
         return stack([organism_figures.escapes(self.experiments), table(header, cells)])
 
     def sweeps(self) -> Block:
-        def leads(swept: dict[float, Escapes], arm: str) -> organism_figures.Leads:
-            return {
-                level: {budget: found.lead(arm, budget, self.rng) for budget in found.budgets}
-                for level, found in swept.items()
-            }
-
-        blocks = []
-        for setting, sweeps in {
-            "how much basins differ": {e.organism.name: e.by_basins for e in self.experiments},
-            "steps without a gain": {e.organism.name: e.by_stall for e in self.experiments},
-        }.items():
-            maps = {
-                f"{name}: {arm}": leads(swept, arm)
-                for name, swept in sweeps.items()
-                for arm in ("reset", "fresh")
-                if swept
-            }
-            blocks += [organism_figures.sweep(maps, setting)] if maps else []
-        size = f"Each row forks those of {SWEPT * self.plan.runs:,} runs that stall."
+        by_stall = self._swept({each.organism.name: each.by_stall for each in self.experiments})
+        settings = {"how much basins differ": self.by_basins, "steps without a gain": by_stall}
+        blocks = [organism_figures.sweep(leads, name) for name, leads in settings.items() if leads]
+        size = f"Each row is {SWEPT * self.plan.runs:,} runs, of which those that stall are forked."
         return stack([*blocks, paragraph(size if blocks else "None of these has such a setting.")])
 
     def schedules(self) -> Block:
@@ -184,3 +179,18 @@ class OrganismReport:
 
         rows = [[each.organism.name, settings(each.organism)] for each in self.experiments]
         return table(["Organism", "Settings"], rows)
+
+    def _swept(self, sweeps: dict[str, dict[float, Escapes]]) -> dict[str, dict[str, Leads]]:
+        """Leads over continue, by organism and arm."""
+
+        def leads(swept: dict[float, Escapes], arm: str) -> Leads:
+            return {
+                level: {budget: found.lead(arm, budget, self.rng) for budget in found.budgets}
+                for level, found in swept.items()
+            }
+
+        return {
+            name: {arm: leads(swept, arm) for arm in ("reset", "fresh")}
+            for name, swept in sweeps.items()
+            if swept
+        }

@@ -109,7 +109,7 @@ class OrganismSetup(ForkSetup):
         return self.info.margin if self.margin is None else self.margin
 
     def _what_if(self, fleet: Fleet, rng: np.random.Generator) -> WhatIf:
-        calibration = calibrate(fleet, rng, self._margin, 4 if self.profile == "tiny" else 20)
+        calibration = calibrate(fleet, rng, self._margin, 2 if self.profile == "tiny" else 20)
         if not self.data:
             return what_if(calibration, self.stall_cost, self.arm_budget.amount, rng)
         stall, budget = self.stall or DATA_STALL * fleet.horizon, self.fork_budget
