@@ -1,0 +1,1 @@
+"""What the agent's shell may import: the training images, and the grader's size and merit."""
