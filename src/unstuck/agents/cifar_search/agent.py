@@ -69,7 +69,7 @@ class TrainingContext:
     def observe(self, event: Event) -> None:
         match event:
             case Start():
-                self.question = event.origin and event.origin.question
+                self.question = event.origin.question if event.origin else None
                 self.tree = self.tree if event.tree == self.tree else None
                 self._read(event.prompt)
             case Reply():

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import pooch
+from platformdirs import user_cache_path
 
 from unstuck.engine.identity import digest
 from unstuck.engine.sandbox import always_visible
@@ -40,7 +40,7 @@ def named_source() -> str | None:
 
 def load(source: str | None) -> Images:
     """From a user's archive or folder, or else from the download."""
-    cache = Path(pooch.os_cache("unstuck")).resolve() / "cifar"
+    cache = user_cache_path("unstuck").resolve() / "cifar"
     path = Path(source).expanduser() if source else cache
     for place in [path, *batch_files(path)]:
         if always_visible(place):
@@ -68,6 +68,8 @@ def load(source: str | None) -> Images:
 
 def download(url: str, sha256: str, folder: Path) -> Path:
     """The archive, which takes its name in `folder` only once it is whole and right."""
+    import pooch  # late, because in a notebook its import prints a warning about widgets
+
     name = url.rpartition("/")[2]
     try:
         return Path(pooch.retrieve(url, f"sha256:{sha256}", name, folder, progressbar=True))

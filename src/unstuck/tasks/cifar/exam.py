@@ -48,7 +48,7 @@ def _predictions(
     done = sandbox.run(command, artifact, seconds, [paper])
     if done.exit_code is None:
         raise Rejected(f"predict took more than {seconds:g} seconds")
-    if "No module named 'torch'" in done.output and not find_spec("torch"):
+    if done.exit_code and "No module named 'torch'" in done.output and not find_spec("torch"):
         raise UnstuckError("torch is not installed. Run `make torch`, or `pip install torch`.")
     if done.exit_code:
         # Without the scratch folder's name, one crash always reads the same.

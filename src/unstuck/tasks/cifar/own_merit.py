@@ -15,13 +15,13 @@ def load_merit(path: Path) -> Merit:
     """It is the user's own code, so it runs outside the sandbox. It is tried once, on the brief."""
 
     def checked(accuracy: float, size_bytes: float) -> float:
-        value = function(accuracy, size_bytes)
+        value = defined(accuracy, size_bytes)
         if isinstance(value, bool) or not math.isfinite(value):
             raise ValueError(f"merit({accuracy}, {size_bytes}) is {value}")
         return float(value)
 
     try:
-        function = runpy.run_path(str(path))["merit"]
+        defined: Merit = runpy.run_path(str(path))["merit"]
         checked(BRIEF_ACCURACY, BRIEF_BYTES)
     except Exception as error:
         raise UnstuckError(

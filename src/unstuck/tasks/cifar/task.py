@@ -39,7 +39,7 @@ class CifarTask(Settings):
     data: str | None = Field(default_factory=named_source)
     merit_file: str | None = None
     margin: float = Field(default=0.02, ge=0)
-    samples: int = Field(default=250_000, ge=1)
+    samples: int = Field(default=300_000, ge=1)
     predict_seconds: float = Field(default=300, gt=0)
 
     @cached_property

@@ -1,0 +1,81 @@
+"""Accuracy against size, over lines of equal merit."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from unstuck.report.blocks import Block, figure
+from unstuck.report.style import BLACK, GREY, label_axes, panels, policy_colour
+
+Merit = Callable[[float, float], float]
+KB = 1024
+GRID = 80
+FLEET = "fleet"
+
+
+def accuracy_against_size(
+    artifacts: pd.DataFrame, escapes: pd.DataFrame, brief: pd.Series, merit: Merit
+) -> Block:
+    """`artifacts` has `arm, accuracy, kb, merit`; `escapes` adds `from_accuracy, from_kb`."""
+    with panels(height=4.6) as (drawn, (whole, close)):
+        for axes in (whole, close):
+            for arm, rows in artifacts.groupby("arm", sort=False):
+                shade = GREY if arm == FLEET else policy_colour(str(arm))
+                label = arm if axes is whole else None
+                axes.plot(rows.kb, rows.accuracy, "o", color=shade, ms=3.5, alpha=0.6, label=label)
+        whole.plot(brief.kb, brief.accuracy, "*", color=BLACK, ms=12, label="the brief")
+        _frame(whole, [*artifacts.kb, brief.kb], [*artifacts.accuracy, brief.accuracy])
+        _merit_lines(whole, merit, [0.001, 0.01, 0.1, 0.3])
+        _merit_lines(whole, merit, [merit(brief.accuracy, brief.kb * KB)], BLACK)
+        whole.set_title("Every submission")
+
+        better = artifacts[artifacts.merit >= artifacts.merit.median()]
+        _frame(
+            close,
+            [*better.kb, *escapes.kb, *escapes.from_kb],
+            [*better.accuracy, *escapes.accuracy, *escapes.from_accuracy],
+        )
+        _merit_lines(close, merit)
+        for escape in escapes.itertuples():
+            start, end = (escape.from_kb, escape.from_accuracy), (escape.kb, escape.accuracy)
+            arrow = {"arrowstyle": "-|>", "color": policy_colour(escape.arm), "lw": 1.3}
+            close.annotate("", end, start, arrowprops=arrow)
+        close.plot(escapes.from_kb, escapes.from_accuracy, "o", mec=BLACK, mfc="none", ms=8)
+        close.set_title("The better half, and each escape")
+
+        keys = whole.get_legend_handles_labels()[0]
+        if len(escapes):
+            keys.append(Line2D([], [], ls="", marker="o", mec=BLACK, mfc="none", label="incumbent"))
+        drawn.legend(handles=keys, loc="outside lower center", ncols=len(keys))
+        return figure(
+            drawn,
+            "Each submission's accuracy against its size, over lines of equal merit.",
+            "Each line joins points of equal merit, and up and to the left is better."
+            + " An arrow leads from an incumbent to the best artifact of a fork that escaped it."
+            * bool(len(escapes)),
+        )
+
+
+def _frame(axes: Axes, sizes: list[float], accuracies: list[float]) -> None:
+    room = max(0.08 * float(np.ptp(accuracies)), 0.005)
+    axes.set_xlim(min(sizes) / 1.25, max(sizes) * 1.25)
+    axes.set_ylim(max(0, min(accuracies) - room), min(1, max(accuracies) + room))
+    label_axes(axes, "gzipped size (KB, log)", "accuracy on the sealed test", log_x=True)
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.grid(False)
+
+
+def _merit_lines(
+    axes: Axes, merit: Merit, levels: list[float] | None = None, shade: str = GREY
+) -> None:
+    sizes, accuracies = np.geomspace(*axes.get_xlim(), GRID), np.linspace(*axes.get_ylim(), GRID)
+    accuracies = accuracies[accuracies < 1]  # where a merit may be unbounded
+    merits = np.array([[merit(accuracy, kb * KB) for kb in sizes] for accuracy in accuracies])
+    chosen = levels or MaxNLocator(7).tick_values(*np.quantile(merits, [0.05, 0.95]))
+    if inside := [level for level in chosen if merits.min() < level < merits.max()]:
+        lines = axes.contour(sizes, accuracies, merits, inside, colors=shade, linewidths=0.7)
+        axes.clabel(lines, fmt="%.3g", fontsize=8)

@@ -1,0 +1,158 @@
+import json
+import re
+from dataclasses import replace
+from functools import cached_property
+
+import pandas as pd
+import pytest
+from cifar_helpers import needs_torch, use_made_up_images
+from helpers import steps
+
+from unstuck.agents.cifar_search import CifarSearchAgent
+from unstuck.agents.cifar_search.moves import CHOICES, MOVES, SHAPE, apply_move
+from unstuck.engine import Lab
+from unstuck.protocols import CONTINUE, RESET, Strategy, run_campaigns
+from unstuck.protocols.policies import INFORMED, briefing
+from unstuck.report.cifar_report import CifarReport
+from unstuck.studies.cifar import CifarSetup, run_cifar
+from unstuck.studies.notebook import Notebook, notebooks
+from unstuck.tasks.cifar import CifarTask
+from unstuck.tasks.cifar.task import STARTER_PLAN
+
+made_up = pytest.fixture(use_made_up_images, autouse=True)
+AGENT = CifarSearchAgent()
+TRAIN = f"""
+import json, random
+plan = json.load(open("plan.json"))
+unchanged = sum(item in plan.items() for item in {list(STARTER_PLAN.items())})
+size = 20 * plan["width"] * plan["depth"] + 200 * unchanged
+filler = random.Random(0).randbytes(size)
+open("artifact/weights", "wb").write(bytes([plan["bits"]]) + filler)
+"""
+PREDICT = """
+import os
+def predict(images):
+    top = open("weights", "rb").read()[0] if os.path.exists("weights") else 0
+    return (images[:, 0, 0, 0] // 25).clip(0, top)
+"""
+
+
+class WithoutTorch(CifarTask):
+    """The real grader, with a toy trainer under which most changes to the starter's plan pay."""
+
+    def write_starter(self, folder):
+        super().write_starter(folder)
+        (folder / "train.py").write_text(TRAIN)
+        (folder / "artifact/predict.py").write_text(PREDICT)
+
+
+def context_of(lab, trace):
+    context = AGENT.blank_context()
+    for event in lab.store.context_events(trace):
+        context.observe(event)
+    return context
+
+
+def notes(trace):
+    return [(attempt.submission.note, attempt.score) for attempt in trace.attempts]
+
+
+def test_a_move_changes_what_it_names(rng):
+    plan = STARTER_PLAN
+    for move in MOVES * 20:
+        after, _ = apply_move(plan, move, rng)
+        changed = {name for name in plan if plan[name] != after[name]}
+        assert changed == (set(SHAPE) if move == "rebuild" else {move})
+        plan = after
+
+
+def test_a_seed_repeats_and_each_policy_inherits_its_share(lab, tmp_path):
+    leg = lab.leg(WithoutTorch(), AGENT, 1)
+    lab.run(leg, steps(2))
+    trace = lab.run(leg, steps(4))
+    other = Lab(tmp_path / "other", lab.sandbox, quiet=True)
+    assert notes(other.run(other.leg(WithoutTorch(), AGENT, 1), steps(4))) == notes(trace)
+    assert trace.best.score > trace.attempts[0].score > 0
+
+    kept, reset, informed = (
+        context_of(lab, lab.run(leg.fork(trace, p, text=briefing(p, [trace])), steps(1)))
+        for p in (CONTINUE, RESET, INFORMED)
+    )
+    assert len(kept.tried) == 5 and len(reset.tried) == 2 and not reset.own.tries
+    assert reset.best_merit == trace.best.score > informed.best_merit
+    assert informed.heard.gains.total() == context_of(lab, trace).own.gains.total() > 0
+
+
+def test_the_worse_of_two_peers_trains_the_better_ones_plan(lab):
+    strategy = Strategy(policy="communication", runs=2, episode=2)
+    [campaign] = run_campaigns(lab, [(strategy, lab.leg(WithoutTorch(), AGENT, 1))], steps(8))
+    readers = [trace for trace in campaign.traces if "latest posts" in trace.start.prompt]
+    [copied] = [score for t in readers for note, score in notes(t) if "peer's plan" in note]
+    posted = re.findall(r"reaches merit (\S+)", "".join(t.start.prompt for t in readers))
+    assert copied == max(map(float, posted))
+    assert all(context_of(lab, trace).heard.tries.total() == 1 for trace in readers)
+
+
+def test_the_report_says_which_escapes_rebuilt_small(tmp_path):
+    class Setup(CifarSetup):
+        @cached_property
+        def problem(self):
+            return WithoutTorch(margin=0.001)
+
+    setup = Setup(
+        store=str(tmp_path / "store"),
+        seeds=1,
+        budget=1,
+        branch_points=["seed1:1"],
+        control=False,
+        forks=1,
+        fork_budget=3,
+    )
+    report = run_cifar(setup)
+    escapes, first = report.escapes, report.artifacts.iloc[0]
+    assert len(report.artifacts) == 7 and len(escapes) == report.data.outcomes.escaped.sum() > 0
+    assert set(escapes.from_kb) == {first.kb} and (escapes.merit > first.merit).all()
+    small = sum(kb <= first.kb * 2 / 3 for kb in escapes.kb)
+    assert f"{small} rebuilt small" in report.answer().html
+    assert "<img" in report.plot().html and "→" in report.each_escape().html
+    assert "39.69" in report.beside_published().html
+
+    data = report.data
+    unforked = replace(data, outcomes=pd.DataFrame(), traces=data.traces[:1])
+    report = CifarReport(unforked, report.merit)
+    assert "none was forked" in report.answer().html and "<img" in report.plot().html
+
+
+def test_the_study_runs_only_when_named_and_brings_the_other_two():
+    notebook = Notebook(notebooks()["cifar"])
+    assert notebook.on_request and notebook.followers == ["fleet", "forks"]
+    assert notebook.defaults == Notebook(notebooks()["forks"]).defaults | {"task": "cifar"}
+
+
+@needs_torch
+def test_the_agent_trains_the_real_starter(lab):
+    [attempt] = lab.run(lab.leg(CifarTask(samples=1900), AGENT, 1), steps(1)).attempts
+    details = attempt.submission.grade.details
+    assert details["accuracy"] > 0.3 and details["size_bytes"] < 20 * 1024
+
+
+@needs_torch
+def test_the_packed_network_is_the_trained_one(tmp_path, sandbox):
+    (task := CifarTask(samples=480)).write_starter(folder := tmp_path / "workspace")
+    (folder / "compare.py").write_text(f"""
+import json, torch, train
+from artifact.predict import predict
+images = train.training_set()[0]
+for architecture, bits in zip({CHOICES["architecture"]}, (2, 4, 8)):
+    plan = dict(architecture=architecture, bits=bits, width=4, batch_size=16)
+    plan = json.load(open("plan.json")) | plan
+    network = train.train(plan, "cpu").eval()
+    open("artifact/weights", "wb").write(network.pack())
+    labels = network(torch.tensor(images)).argmax(1)
+    print([len(labels.unique()), (labels == predict(images).cpu()).sum().item()])
+print("repeats:", network.pack() == train.train(plan, "cpu").pack())
+""")
+    printed = sandbox.run("python compare.py", folder, 600, task.shared).output
+    found = [json.loads(line) for line in printed.splitlines() if line.startswith("[")]
+    assert len(found) == 3 and "repeats: True" in printed, printed
+    assert all(classes > 1 and agreed >= 295 for classes, agreed in found)
