@@ -2,7 +2,7 @@
 
 PYTHON = python3
 UV = uv==0.13.15
-STUDIES = fleet forks protocols scaling restarts
+STUDIES = fleet forks protocols scaling restarts organisms
 
 ifeq ($(notdir $(CONDA_DEFAULT_ENV)),unstuck)
 ENV = $(CONDA_PREFIX)
@@ -42,6 +42,7 @@ forks: ## fork runs at their plateaus, and compare continuing with resetting
 protocols: ## compare ways to spend one budget: select, distill, share, restart
 scaling: ## find how long a run should be, and try that split on new seeds
 restarts: ## compare iterating with restarting on feature tasks; takes COOPERBENCH= PILOT=1
+organisms: ## explain why resets work, on searches that cost microseconds a step
 
 $(STUDIES): $(READY)
 	@$(BIN)/unstuck study $@ $(FLAGS)

@@ -103,7 +103,8 @@ def _inputs(setup: Setup) -> object:
     if setup.data:
         paths = filter(None, [setup.data, setup.data_options.get("score_table")])
         return [_contents(project_root() / Path(path).expanduser()) for path in paths]
-    return [setup.task_inputs, *((agent.identity, agent.served()) for agent in setup.agents)]
+    agents = ((agent.identity, agent.served()) for agent in setup.agents)
+    return [setup.task_inputs, *agents, *setup.borrowed_runs()]
 
 
 def _contents(path: Path) -> dict[str, str]:

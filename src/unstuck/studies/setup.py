@@ -218,6 +218,10 @@ class Setup(Settings):
             raise UnstuckError("No run with these parameters has a score yet.")
         return [trace for trace in traces if trace.drive]  # a peek may find some not yet begun
 
+    def borrowed_runs(self) -> list[str]:
+        """Other studies' runs that the report shows if the store has them. New ones date it."""
+        return []
+
     def table(self, traces: list[Trace]) -> pd.DataFrame:
         if self.data:
             return self.logs.table
