@@ -2,7 +2,8 @@
 
 PYTHON = python3
 UV = uv==0.13.15
-STUDIES = fleet forks protocols scaling restarts organisms
+TORCH = torch==2.13.0
+STUDIES = fleet forks protocols scaling restarts organisms cifar
 
 ifeq ($(notdir $(CONDA_DEFAULT_ENV)),unstuck)
 ENV = $(CONDA_PREFIX)
@@ -22,17 +23,18 @@ FLAGS = $(strip $(call flag,TASK,task) $(call flag,MODEL,model) $(call flag,PROF
 	$(call flag,API_BASE,api-base) $(call flag,PRICE,price) $(call flag,SANDBOX,sandbox) \
 	$(if $(call given,DIRECTION),"--$$DIRECTION") \
 	$(call flag,COOPERBENCH,cooperbench) $(call switch,PILOT,pilot) $(call switch,DRY_RUN,dry-run) \
-	$(call flag,SCHEDULER,scheduler) $(call switch,PEEK,peek))
+	$(call flag,SCHEDULER,scheduler) $(call switch,PEEK,peek) \
+	$(call flag,CIFAR,cifar) $(call switch,GPUS,gpus))
 
 # A misspelt DRY_RUN would otherwise be a real run.
 VARIABLES = TASK MODEL PROFILE DATA DIRECTION MAX_SPEND PARAMS API_BASE PRICE SANDBOX DRY_RUN \
-	COOPERBENCH PILOT SCHEDULER PEEK PYTHON
+	COOPERBENCH PILOT SCHEDULER PEEK CIFAR GPUS PYTHON TORCH
 TYPED = $(foreach name,$(.VARIABLES),$(if $(filter command line,$(origin $(name))),$(name)))
 ifneq ($(filter-out $(VARIABLES),$(TYPED)),)
 $(error Unknown variable $(filter-out $(VARIABLES),$(TYPED)). Choose from: $(VARIABLES))
 endif
 
-.PHONY: all env test check lab bench example lock help $(STUDIES)
+.PHONY: all env torch test check lab bench example lock help $(STUDIES)
 
 all: $(READY) ## run every offline study, and write reports/index.html
 	@$(BIN)/unstuck study $(FLAGS)
@@ -43,11 +45,17 @@ protocols: ## compare ways to spend one budget: select, distill, share, restart
 scaling: ## find how long a run should be, and try that split on new seeds
 restarts: ## compare iterating with restarting on feature tasks; takes COOPERBENCH= PILOT=1
 organisms: ## explain why resets work, on searches that cost microseconds a step
+cifar: torch ## fleet and forks on tinyCIFAR, which downloads 170 MB; takes CIFAR=path GPUS=1
 
 $(STUDIES): $(READY)
 	@$(BIN)/unstuck study $@ $(FLAGS)
 
 env: $(READY) ## set up .venv, or the conda environment `unstuck` if it is active
+
+# Only tinyCIFAR needs torch, so only it waits. A build that you installed yourself is kept.
+all $(STUDIES): $(if $(filter cifar,$(call given,TASK)),torch)
+torch: $(READY) ## install torch, if there is none; TORCH= gives pip other arguments
+	@$(BIN)/python -m pip show --quiet torch 2>/dev/null || $(BIN)/python -m pip install $(TORCH)
 
 test: $(READY) ## run the tests
 	$(BIN)/pytest -n 2 --dist loadgroup

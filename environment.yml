@@ -19,6 +19,8 @@ dependencies:
   - numpy>=2.0
   - pandas>=2.2
   - papermill>=2.6
+  - platformdirs>=4.2
+  - pooch>=1.8
   - pyarrow>=16.1
   - pydantic>=2.9
   - pytorch>=2.10

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from unstuck.agents.cifar_search import CifarSearchAgent
 from unstuck.agents.clause_weighting import ClauseWeightingAgent
 from unstuck.agents.kernel_search import KernelSearchAgent
 from unstuck.agents.llm import LLMAgent
 from unstuck.engine import Agent, Task
 from unstuck.engine.events import Json
 from unstuck.errors import UnstuckError, unknown
+from unstuck.tasks.cifar import CifarTask
 from unstuck.tasks.kernel import KernelTask
 from unstuck.tasks.maxsat import MaxSatTask
 from unstuck.tasks.own import load_task
@@ -64,6 +66,33 @@ TASKS = {
                 fork=1 / 2,
                 points=2,
                 forks=2,
+            ),
+        },
+    ),
+    "cifar": Entry(
+        CifarTask,
+        CifarSearchAgent,
+        {
+            "quick": Profile(
+                {"samples": 6400, "margin": 0.001},
+                4,
+                steps=12,
+                credits=500,
+                stall=1 / 4,
+                fork=1 / 3,
+                points=2,
+                forks=2,
+            ),
+            "paper": Profile({"samples": 2_000_000}, 8, steps=100, credits=50_000, points=8),
+            "tiny": Profile(
+                {"samples": 640, "margin": 0.0001},
+                2,
+                steps=4,
+                credits=5,
+                stall=1 / 4,
+                fork=1 / 2,
+                points=1,
+                forks=1,
             ),
         },
     ),

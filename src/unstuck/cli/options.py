@@ -1,6 +1,7 @@
 """Options that several commands share, and safe printing."""
 
 import json
+import os
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -47,6 +48,22 @@ def say(text: str) -> None:
     click.echo(printable(text))
 
 
+def _name_images(_: click.Context, __: click.Parameter, path: Path | None) -> None:
+    """Through the environment it reaches a notebook, and stays out of the report's parameters."""
+    if path:
+        os.environ["UNSTUCK_CIFAR"] = str(path.expanduser().absolute())
+
+
+cifar = click.option(
+    "--cifar",
+    type=click.Path(path_type=Path),
+    callback=_name_images,
+    expose_value=False,
+    help="Your CIFAR-10 archive or folder, in place of the download.",
+)
+gpus = click.option(
+    "--gpus", is_flag=True, default=None, help="Let the sandbox use this machine's NVIDIA GPUs."
+)
 store = click.option(
     "--store", type=click.Path(path_type=Path), default="data/store", help="The run store."
 )

@@ -21,7 +21,7 @@ STRATEGY_OPTIONS = (
     *("policy", "stall", "detector", "threshold", "embedding_model", "embedding_api_base"),
     *("branches", "branch_budget", "runs", "episode"),
 )
-SANDBOX_OPTIONS = ("memory_gb", "file_gb", "cores")
+SANDBOX_OPTIONS = ("memory_gb", "file_gb", "cores", "gpus")
 
 
 @click.command()
@@ -32,6 +32,7 @@ SANDBOX_OPTIONS = ("memory_gb", "file_gb", "cores")
 )
 @click.option("--profile", help="quick, paper or tiny.  [default: quick]")
 @click.option("--cooperbench", help="Your copy of the CooperBench data set, for the restart study.")
+@options.cifar
 @click.option("--pilot", is_flag=True, default=None, help="Only the restart study's pilot.")
 @click.option("--data", help="Analyse this file, and run no agent.")
 @click.option(
@@ -46,6 +47,7 @@ SANDBOX_OPTIONS = ("memory_gb", "file_gb", "cores")
 )
 @options.scheduler
 @options.sandbox
+@options.gpus
 @click.option("--store", help="The run store.  [default: data/store]")
 @click.option(
     "--copy-notebooks", is_flag=True, help="Only copy the notebooks to ./notebooks, to edit them."
@@ -55,7 +57,13 @@ SANDBOX_OPTIONS = ("memory_gb", "file_gb", "cores")
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="A YAML file of notebook parameters. Flags win over it.",
 )
-def study(names: tuple[str, ...], params: Path | None, copy_notebooks: bool, **flags: Any) -> None:
+def study(
+    names: tuple[str, ...],
+    params: Path | None,
+    copy_notebooks: bool,
+    gpus: bool | None,
+    **flags: Any,
+) -> None:
     """Run the named studies, or all, and write their reports."""
     from unstuck.studies.notebook import copy_out
     from unstuck.studies.runner import read_parameters, run_studies
@@ -63,7 +71,10 @@ def study(names: tuple[str, ...], params: Path | None, copy_notebooks: bool, **f
     if copy_notebooks:
         options.say("\n".join(copy_out(names)))
         return
-    run_studies(list(names), (read_parameters(params) if params else {}) | options.given(**flags))
+    parameters = (read_parameters(params) if params else {}) | options.given(**flags)
+    if gpus:
+        parameters["sandbox_settings"] = parameters.get("sandbox_settings", {}) | {"gpus": True}
+    run_studies(list(names), parameters)
 
 
 @click.command()
@@ -97,6 +108,7 @@ def study(names: tuple[str, ...], params: Path | None, copy_notebooks: bool, **f
 @click.option("--runs", type=int, help="N, the runs that share a budget.  [default: 4]")
 @click.option("--episode", type=float, help="The spend between two posts.")
 @options.task_settings
+@options.cifar
 @options.api_base
 @options.price
 @click.option("--compact-at", help="Tokens, or a tier: default (218K) or long (738K).")
@@ -107,6 +119,7 @@ def study(names: tuple[str, ...], params: Path | None, copy_notebooks: bool, **f
 @click.option("--retries", type=int, help="After a rate limit or a server error.")
 @click.option("--command-seconds", type=float, help="The time limit of a shell command.")
 @options.sandbox
+@options.gpus
 @click.option("--memory-gb", type=float, help="The address space of a sandboxed process.")
 @click.option("--file-gb", type=float, help="The largest file that a command may write.")
 @click.option("--cores", type=int, help="How many commands run at once.")

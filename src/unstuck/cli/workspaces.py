@@ -15,6 +15,7 @@ NEW_FOLDER = click.Path(file_okay=False, path_type=Path)
 @click.argument("task")
 @click.argument("folder", metavar="DIR", type=NEW_FOLDER)
 @options.task_settings
+@options.cifar
 def init(task: str, folder: Path, task_settings: dict[str, Any]) -> None:
     """Write TASK's starter workspace into a new or empty folder."""
     from unstuck.catalog import make_task
@@ -30,10 +31,17 @@ def init(task: str, folder: Path, task_settings: dict[str, Any]) -> None:
     "folder", metavar="DIR", type=click.Path(exists=True, file_okay=False, path_type=Path)
 )
 @options.task_settings
+@options.cifar
 @options.sandbox
+@options.gpus
 @options.as_json
 def grade(
-    task: str, folder: Path, task_settings: dict[str, Any], sandbox: str | None, as_json: bool
+    task: str,
+    folder: Path,
+    task_settings: dict[str, Any],
+    sandbox: str | None,
+    gpus: bool | None,
+    as_json: bool,
 ) -> int:
     """Grade a copy of a workspace.
 
@@ -44,7 +52,7 @@ def grade(
     from unstuck.engine.workspace import grade_folder
 
     problem = make_task(task, task_settings)
-    box = Sandbox(isolated=needs_isolation(sandbox or "auto", trusted=False))
+    box = Sandbox(isolated=needs_isolation(sandbox or "auto", trusted=False), gpus=bool(gpus))
     result = grade_folder(folder.resolve(), problem, box)
     if as_json:
         options.say(result.model_dump_json(exclude={"details"}))

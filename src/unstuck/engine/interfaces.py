@@ -26,6 +26,7 @@ class TaskInfo:
     regrades: int = 0  # of a noisy score that would be a leg's best; their median then stands
     in_rounds: bool = False  # a submission ends a round, so no call after it is run
     references: Mapping[str, float] = field(default_factory=dict)
+    caveat: str = ""  # what a reader must know of this instance; reports say it at the top
 
     @property
     def score_label(self) -> str:

@@ -22,6 +22,7 @@ LIBRARY = Path("/opt/library")
 SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
 SYSTEM_SETTINGS = ("/etc/alternatives", "/etc/ld.so.cache")
 NAMESPACES = ("--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL")
+DEVICES = Path("/dev")
 MAX_PROCESSES = 4096
 # The command arrives on standard input, as an argument cannot be longer than 128 KB.
 RUN_STDIN = """IFS= read -rd '' script; exec </dev/null; (eval "$script"); exit $?"""
@@ -35,12 +36,15 @@ class Sandbox:
     memory_gb: float = 8
     file_gb: float = 2
     cores: int | None = None
+    gpus: bool = False  # let commands use this machine's NVIDIA GPUs
     hidden: Sequence[Path] = ()
     stopping: threading.Event = field(default_factory=threading.Event, repr=False)
 
     def __post_init__(self) -> None:
         if min(self.memory_gb, self.file_gb, 1 if self.cores is None else self.cores) <= 0:
             raise UnstuckError("The sandbox's memory, file size and cores must be above zero.")
+        if self.gpus and not _gpu_devices():
+            raise UnstuckError("The sandbox was asked for GPUs, and there is no /dev/nvidia*.")
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"stopping": None}  # a worker that is sent this makes its own
@@ -75,7 +79,9 @@ class Sandbox:
         return path
 
     def _limits(self) -> str:
-        limits = [f"-v {int(self.memory_gb * 2**20)}", f"-f {int(self.file_gb * 2**20)}", "-c 0"]
+        # CUDA reserves far more addresses than it uses, so with GPUs only data is limited.
+        memory = f"{'-d' if self.gpus else '-v'} {int(self.memory_gb * 2**20)}"
+        limits = [memory, f"-f {int(self.file_gb * 2**20)}", "-c 0"]
         if self.isolated:
             limits.append(f"-u {MAX_PROCESSES}")
         # One of these fails only where a stricter limit holds already, or on macOS.
@@ -87,6 +93,9 @@ class Sandbox:
         argv += [*size, "--tmpfs", "/tmp", *size, "--tmpfs", "/dev/shm"]
         outside = tuple(folder for folder in shared if self.seen_as(folder) == folder)
         argv += _host_mounts(tuple(self.hidden), outside)
+        if self.gpus:
+            argv += ["--ro-bind", "/sys", "/sys"]  # the driver's library reads the topology there
+            argv += [word for path in _gpu_devices() for word in ("--dev-bind", path, path)]
         for folder in set(shared) - set(outside):
             argv += ["--ro-bind", str(folder), str(self.seen_as(folder))]
         argv += ["--bind", str(workspace.absolute()), "/workspace", "--chdir", "/workspace"]
@@ -108,6 +117,13 @@ def needs_isolation(mode: str, trusted: bool) -> bool:
     raise UnstuckError(f"{problem} To run this code with no isolation, use `--sandbox none`.")
 
 
+def always_visible(path: Path) -> bool:
+    """Whether every sandbox can read this, so that it is no place for a task's answers."""
+    real = path.resolve()
+    shown = (Path(folder).resolve() for folder in (*SYSTEM, sys.prefix, sys.base_prefix))
+    return any(map(real.is_relative_to, shown)) and not real.is_relative_to("/usr/src")
+
+
 def bubblewrap_problem() -> str | None:
     """Why bubblewrap cannot be used here and what to do, or None if it can."""
     if not shutil.which("bwrap"):
@@ -123,6 +139,10 @@ def bubblewrap_problem() -> str | None:
         f"bubblewrap may not run here ({' '.join(trial.output.split())}): "
         "allow it user namespaces, as docs/sandbox.md describes."
     )
+
+
+def _gpu_devices() -> list[str]:
+    return sorted(map(str, DEVICES.glob("nvidia*")))
 
 
 @functools.cache

@@ -50,6 +50,8 @@ class Notebook:
             ) from None
         self._options = content["metadata"].get("unstuck", {})
         self._offline_runs: list[Json] = self._options.get("runs", [{}])
+        self.on_request: bool = self._options.get("on_request", False)  # runs only when named
+        self.followers: list[str] = self._options.get("then", [])  # studies that read its runs
 
     @property
     def setup_class(self) -> type[Setup]:

@@ -36,6 +36,7 @@ def banner(setup: Setup) -> Block:
             "It is a search procedure, not a language model, and its results say nothing about "
             "how language models behave."
         ) * setup.offline
+        agent = f"{agent} {setup.info.caveat}".strip()
     summary = {"agent": agent}
     if not setup.data and (short := len(setup.lab.unfinished)):
         summary["unfinished"] = (

@@ -41,6 +41,7 @@ def run_studies(names: list[str], parameters: Json) -> None:
         names = [
             name for name in known if "data" not in parameters or "data" in known[name].defaults
         ]
+        names = [name for name in names if not known[name].on_request]
         names = names[:1] if parameters.get("model") else names  # only the main job pays unasked
     if len(names) > 1 and parameters.get("model"):
         raise UnstuckError(
@@ -57,6 +58,10 @@ def run_studies(names: list[str], parameters: Json) -> None:
     for name in names:
         for preset in known[name].presets(parameters):
             _run_study(name, known[name], preset, parameters)
+        for follower in [] if parameters.get("dry_run") else known[name].followers:
+            # With no cap it cannot pay, so MAX_SPEND still covers it all.
+            same = {"task": known[name].defaults["task"]} | parameters | {"max_spend": None}
+            _run_study(follower, known[follower], {}, same)
 
 
 def _run_study(name: str, notebook: Notebook, preset: Json, given: Json) -> None:

@@ -240,3 +240,4 @@ class SandboxSettings(Settings):
     memory_gb: PositiveFloat | None = None
     file_gb: PositiveFloat | None = None
     cores: PositiveInt | None = None
+    gpus: bool = False

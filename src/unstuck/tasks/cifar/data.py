@@ -11,9 +11,9 @@ from platformdirs import user_cache_path
 from unstuck.engine.identity import digest
 from unstuck.engine.sandbox import always_visible
 from unstuck.errors import UnstuckError
+from unstuck.tasks.cache import cached
 from unstuck.tasks.cifar.batches import TEST, Batch, batch_files, read_batches
 from unstuck.tasks.cifar.kit.training import COMMAND
-from unstuck.tasks.features.cooperbench.cache import cached
 
 SOURCE_VARIABLE = "UNSTUCK_CIFAR"
 URL = "https://www.cs.toronto.edu/~kriz/cifar-10-binary.tar.gz"

@@ -11,9 +11,9 @@ def merit(accuracy: float, size_bytes: float) -> float:
         raise ValueError("Merit needs an accuracy from 0 to 1, and a size above zero.")
     if accuracy == 1:
         return 1.0
-    odds: float = BRIEF_MERIT / (1 - BRIEF_MERIT)
+    odds = BRIEF_MERIT / (1 - BRIEF_MERIT)
     odds *= (_odds(accuracy) / _odds(BRIEF_ACCURACY)) ** 2.25 * (BRIEF_BYTES / size_bytes) ** 1.13
-    return odds / (1 + odds)
+    return float(odds / (1 + odds))
 
 
 def _odds(accuracy: float) -> float:

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from unstuck.errors import UnstuckError
-from unstuck.tasks.features.cooperbench.cache import cached
+from unstuck.tasks.cache import cached
 from unstuck.tasks.features.cooperbench.commands import Unavailable
 from unstuck.tasks.features.cooperbench.dataset import Recipe, read_recipes
 from unstuck.tasks.features.cooperbench.environment import (
