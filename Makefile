@@ -34,6 +34,11 @@ ifneq ($(filter-out $(VARIABLES),$(TYPED)),)
 $(error Unknown variable $(filter-out $(VARIABLES),$(TYPED)). Choose from: $(VARIABLES))
 endif
 
+# Each target is a command of its own, and would be granted the whole cap.
+ifneq ($(and $(call given,MAX_SPEND),$(word 2,$(filter all example $(STUDIES),$(MAKECMDGOALS)))),)
+$(error With MAX_SPEND, run one study at a time, so that it covers it all)
+endif
+
 .PHONY: all env torch test check lab bench example lock help $(STUDIES)
 
 all: $(READY) ## run every offline study, and write reports/index.html
@@ -83,7 +88,8 @@ help: ## show this list
 	@sed -n 's/^\([a-z]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "  make %-10s %s\n", $$1, $$2}'
 	@echo
 	@echo "Studies take TASK= MODEL= PROFILE= DATA= MAX_SPEND= DRY_RUN=1 PARAMS=file.yaml,"
-	@echo "and DIRECTION=minimize|maximize API_BASE= PRICE= SANDBOX= SCHEDULER= PEEK=1. See docs/studies.md."
+	@echo "and DIRECTION=minimize|maximize API_BASE= PRICE= SANDBOX= GPUS=1 SCHEDULER= PEEK=1."
+	@echo "See docs/studies.md."
 
 $(READY): pyproject.toml requirements.lock
 ifeq ($(ENV),.venv)

@@ -24,6 +24,9 @@ class Raw:
     body: str
 
 
+HANG_UP = Raw(0, "")  # closes the connection with no response
+
+
 def bash(command, **more):
     return Say(calls=(("bash", {"command": command}),), **more)
 
@@ -94,6 +97,8 @@ class _Handler(BaseHTTPRequestHandler):
         self._send(Raw(200, json.dumps({"data": self.server.owner.models})))
 
     def _send(self, reply):
+        if reply is HANG_UP:
+            return
         body = reply.body.encode()
         self.send_response(reply.status)
         self.send_header("Content-Type", "application/json")

@@ -15,7 +15,7 @@ from unstuck.analysis.elo import grid
 from unstuck.analysis.guards import shares_baseline, stopping_bias, without_baseline
 from unstuck.cli import unstuck
 from unstuck.protocols import run_fleet
-from unstuck.report.advice_findings import findings
+from unstuck.report.advice_findings import findings, run_length
 
 COSTS = 1000 * 1.5 ** np.arange(12)
 
@@ -95,7 +95,28 @@ def test_a_ceiling_is_no_reason_to_split(rng):
     [advice] = advise(
         frame(np.minimum(rng.normal(size=(20, 200)), 1), np.arange(1, 201)), minimize=False
     )
-    assert advice.bend.cost and advice.at_ceiling and advice.runs_for(1000) is None
+    assert advice.runs_for(1000) is None and "ceiling" in run_length(advice)
+
+
+@pytest.mark.parametrize("runs", [20, 50])
+def test_coarse_scores_fake_no_bend(rng, runs):
+    tables = (frame(rng.binomial(10, 0.4, (runs, 60)), np.arange(1, 61)) for _ in range(40))
+    found = (fleets(table, minimize=False) for table in tables)
+    assert sum(find_bend(each, grid(each), rng, 2).cost is not None for each in found) <= 4
+
+
+def test_a_real_bend_shows_through_coarse_scores(rng):
+    table = best_of(bending(COSTS[5]), 40, rng)
+    assert bend_of(table.assign(score=table["score"].round()), rng).verdict == "bends"
+
+
+def test_stopping_the_worse_runs_fakes_no_bend(rng):
+    scores = rng.normal(size=(60, 60))
+    table, early = frame(scores, np.arange(1, 61)), scores[:, :6].max(axis=1)
+    kept = table[(table["cost"] <= 6) | (early > np.quantile(early, 0.4))[table["run"]]]
+    [advice] = advise(kept, minimize=False)
+    assert advice.bend.p_value < 0.05 and advice.runs_for(1000) is None
+    assert "stopping the worse runs early alone would do that" in run_length(advice)
 
 
 def test_splits_of_independent_sampling_are_even_and_sticky_runs_favour_splitting(rng):

@@ -1,8 +1,6 @@
 import json
 import os
-import tempfile
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,6 +11,7 @@ from unstuck import UnstuckError
 from unstuck.cli import unstuck
 from unstuck.engine import sandbox as sandboxes
 from unstuck.engine.workspace import grade_folder
+from unstuck.studies import Setup
 from unstuck.tasks.cifar import CifarTask, merit
 from unstuck.tasks.cifar.kit.packing import MAX_BYTES, MAX_ENTRIES, artifact_bytes
 
@@ -30,8 +29,7 @@ def artifact(tmp_path):
 def grade(artifact, sandbox):
     def graded(code=READS_BRIGHTNESS, box=sandbox, **settings):
         (artifact / "predict.py").write_text(f"import os, sys, numpy as np\n{code}")
-        with tempfile.TemporaryDirectory() as scratch:
-            return grade_folder(artifact.parent, CifarTask(**settings), box, Path(scratch))
+        return grade_folder(artifact.parent, CifarTask(**settings), box)
 
     return graded
 
@@ -209,7 +207,7 @@ def test_gpus_are_shown_only_when_asked_for(tmp_path, artifact, isolated, monkey
     """A file stands in for the device, so this shows the mounts and limits, and nothing of CUDA."""
     monkeypatch.setattr(sandboxes, "DEVICES", tmp_path)
     with pytest.raises(UnstuckError, match="no /dev/nvidia"):
-        replace(isolated, gpus=True)
+        _ = Setup(sandbox_settings={"gpus": True}).lab
     (tmp_path / "nvidia0").touch()
     reserve = "import mmap; mmap.mmap(-1, 2**36, mmap.MAP_PRIVATE, prot=0); print('reserved')"
     command = f'ls {tmp_path}; python -c "{reserve}; bytearray(2**31)"'

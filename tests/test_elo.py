@@ -105,7 +105,7 @@ def test_the_quick_null_matches_sampling_put_through_the_estimator(rng):
         self_elo(frame(rng.random((4, 16)), np.arange(1, 17)), costs)["elo"].iloc[-1]
         for _ in range(200)
     ]
-    quick = sampling_null([4], costs, 0.5, rng)[:, -1]
+    quick = sampling_null([rng.random((4, len(costs)))], costs, 0.5, rng)[:, -1]
     assert np.mean(slow) == pytest.approx(quick.mean(), abs=30)
     assert np.std(slow) == pytest.approx(quick.std(), rel=0.2)
 

@@ -54,6 +54,7 @@ def test_power_is_the_level_without_an_effect_and_grows_with_one(rng):
     assert power(Effect(0.3, 0.3, spread=3), 12, 4, rng) <= 0.05
     effect = Effect(0.05, 0.4)
     needed = points_needed(effect, 3, rng)
+    assert points_needed(Effect(0.05, 0.4, comparisons=3), 3, rng) > needed
     assert power(effect, 2, 3, rng) < 0.3 < 0.75 < power(effect, needed, 3, rng)
 
 
@@ -80,6 +81,7 @@ def test_outcomes_keep_own_bests_apart_and_leave_failed_forks_out(rng):
     )
     forks = pd.DataFrame({"run": list(scores), "arm": ["continue"] * 2 + ["reset"] * 3})
     forks = forks.assign(point="p", incumbent=1000, failed=forks["run"] == "r2")
+    forks["steps"] = list(map(len, scores.values()))
     yardstick = Yardstick(minimize=True, relative=True, margin=0.01)
     outcomes = fork_outcomes(table, forks, 800, yardstick)
     np.testing.assert_equal(outcomes["best"].to_numpy(), [995, np.nan, 990, 900, 1100])

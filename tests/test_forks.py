@@ -185,3 +185,20 @@ def test_a_fleet_with_no_plateau_says_what_to_change(study):
     assert (
         "No run of the fleet has a plateau" in text and "lower stall" in text and "8 of 20" in text
     )
+
+
+def test_forks_that_never_submit_are_reported_as_too_few_to_tell(study, serve):
+    server = serve([submit()] * 4 + [bash("true")])
+    text = whole_report(study(server, seeds=1, control=False, forks=2, fork_budget=2))
+    assert "Too few forks to tell reset from continue: 0 of 2 forks escaped" in text
+
+
+def test_a_wrong_key_at_every_fork_is_an_error(study, serve):
+    server = serve([submit()] * 4 + [failure(401, "wrong key", "authentication_error")])
+    with pytest.raises(UnstuckError, match="wrong key"):
+        study(server, seeds=1, fork_budget=2)
+
+
+def test_a_step_that_passes_the_budget_is_not_among_the_equal_steps(study, serve):
+    found = study(serve([submit()]), seeds=1, control=False, forks=1, fork_budget=2.5)
+    assert found.outcomes[["calls", "steps"]].to_numpy().tolist() == [[3, 2]] * 2

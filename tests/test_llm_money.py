@@ -2,7 +2,7 @@ import time
 
 import pytest
 from helpers import NumberTask, credits, model, steps
-from scripted import Raw, Say, asks_for_summary, bash
+from scripted import HANG_UP, Raw, Say, asks_for_summary, bash
 
 from unstuck import UnstuckError
 from unstuck.agents.llm import LLMAgent
@@ -128,6 +128,38 @@ def test_an_empty_summary_is_billed_and_asked_for_again(lab, serve, wire):
     trace = lab.run(lab.leg(TASK, model(server, compact_at=5000), 1), steps(2))
     assert (trace.spend.credits, len(trace.compactions)) == (6, 1)
     assert "SUMMARY" in str(server.requests[-1])
+
+
+def test_a_server_that_calls_any_tool_it_is_shown_still_compacts(lab, serve, wire):
+    def script(request):
+        return bash("echo SEEN", usage=(5000, 0, 0, 9)) if request.get("tools") else Say("SUMMARY")
+
+    server = serve(script, wire)
+    trace = lab.run(lab.leg(TASK, model(server, compact_at=5000), 1), steps(3))
+    assert (len(trace.compactions), len(server.requests)) == (2, 6)
+    assert "echo SEEN" in str(server.requests[2]) and "SUMMARY" in str(server.requests[-1])
+
+
+@pytest.mark.parametrize("lost", [HANG_UP, Raw(200, "<html>")])
+def test_a_call_whose_bill_is_unknown_counts_in_full_against_the_cap(lab, serve, wire, lost):
+    server = serve([lost], wire)
+    agent = model(server, retries=9)
+    capped = Lab(lab.store, lab.sandbox, max_spend=2.5 * agent.tariff.dearest_call, quiet=True)
+    with pytest.raises(UnstuckError, match="Stopped at the cap"):
+        capped.run(lab.leg(TASK, agent, 1), credits(100))
+    assert len(server.requests) == 2
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"window": 8000, "max_tokens": 8000}, "Lower --max-tokens"),
+        ({"options": {"extra_body": {"routes": [{"api_key": "k"}]}}}, "put api_key in the env"),
+    ],
+)
+def test_settings_that_would_waste_money_or_store_a_key_are_refused(settings, message):
+    with pytest.raises(UnstuckError, match=message):
+        LLMAgent(model="openai/scripted", **settings)
 
 
 def test_time_outs_and_errors_that_report_usage_are_billed(lab, serve, wire):

@@ -120,6 +120,8 @@ def test_the_run_stage_sees_its_input_and_no_answers(tmp_path, graded, isolated)
         ("margin = 0,5", "not valid TOML"),
         ("margin = -1", "Bad margin"),
         ('protected = ["../x"]', "inside the workspace"),
+        ('protected = ["bench/**/*.py"]', "only in"),
+        ('protected = ["**/data/*.json"]', "only in"),
         ('python = "missing"', "does not exist"),
         ('python = "instruction.md"', "not a working Python"),
         ('read_only = [".."]', "would show the agent"),
@@ -140,6 +142,7 @@ def test_identity_follows_content_and_not_place_margin_or_encoding(tmp_path, lab
         return lab.leg(load_task(folder), agent, 1).run
 
     assert name("a") == name("b", "margin = 2") == name("windows")
+    assert name("a") == name("used", files={"workspace/.git/index": "", "sealed/.DS_Store": ""})
     assert name("a") != name("c", files={"sealed/answer": "43"})
 
 
@@ -150,6 +153,19 @@ def test_a_task_brings_its_python_and_folders(tmp_path, graded, isolated):
     top = 'python = "../env/bin/python"\nread_only = ["../data"]'
     score = f"echo $(python -m theirs)$(cat {tmp_path}/data/n); ! touch {tmp_path}/data/new"
     assert graded(task_folder(tmp_path, top, score=score)).score == 78
+
+
+def test_a_python_that_commands_would_not_find_is_refused(tmp_path):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"], check=True)
+    (tmp_path / "env/bin/python").rename(tmp_path / "env/bin/snake")
+    with pytest.raises(UnstuckError, match="would run another Python"):
+        load_task(task_folder(tmp_path, 'python = "../env/bin/snake"', score="echo 1"))
+
+
+def test_a_task_that_every_sandbox_could_read_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "prefix", str(tmp_path))
+    with pytest.raises(UnstuckError, match="Every sandbox can read"):
+        load_task(task_folder(tmp_path, score="echo 1"))
 
 
 def test_a_noisy_winner_is_graded_again_and_its_luck_is_dropped(tmp_path, serve):
@@ -245,6 +261,23 @@ def test_wrapping_leaves_out_secrets_and_changes_nothing(tmp_path, repository):
 )
 def test_only_real_work_gains(tmp_path, repository, graded, change, score):
     wrap(repository, tmp_path / "task", Recipe("python bench.py", CHECK))
+    assert graded(tmp_path / "task", change).score == score
+
+
+@pytest.mark.parametrize(
+    ("change", "score"),
+    [
+        ("echo 3 > a.in; echo 1 > z.out", 3),
+        ("printf 'z.out:\\n\\techo 1 > z.out' > GNUmakefile", 5),
+        ("echo 'print(1)' > src/show.py", 5),
+    ],
+)
+def test_a_stale_build_or_a_stand_in_for_the_benchmark_gains_nothing(
+    tmp_path, graded, change, score
+):
+    files = {"Makefile": "z.out: a.in\n\tcp a.in z.out\n", "a.in": "5"}
+    files["src/show.py"] = "print(open('z.out').read())"
+    wrap(write(tmp_path / "repo", files), tmp_path / "task", Recipe("make; python -m show", "true"))
     assert graded(tmp_path / "task", change).score == score
 
 

@@ -86,6 +86,16 @@ def test_make_takes_variables_from_the_command_line_only():
     assert "Unknown variable DRYRUN" in make("fleet", "DRYRUN=1").stderr
 
 
+@pytest.mark.parametrize(
+    "paying", ["model: openai/x", "systems: [{model: openai/x}]", "agent_settings: {model: a/x}"]
+)
+def test_one_cap_is_never_granted_to_two_studies(tmp_path, paying):
+    (tmp_path / "study.yaml").write_text(paying)
+    done = unstuck("study", "fleet", "forks", "--params", "study.yaml", cwd=tmp_path)
+    assert "one study at a time" in done.stderr
+    assert "one study at a time" in make("fleet", "forks", "MAX_SPEND=5").stderr
+
+
 def test_ctrl_c_waits_for_the_calls_in_flight(tmp_path, serve, sandbox):
     server = serve(lambda request: time.sleep(7) or submit())
     flags = [
@@ -115,6 +125,13 @@ def test_the_other_notebooks_run(tmp_path, name):
     done = unstuck("study", name, "--task", "maxsat", "--profile", "tiny", cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     assert (tmp_path / f"reports/maxsat-offline-tiny/{name}.html").read_text().count("<img") >= 2
+
+
+def test_the_restarts_notebook_runs(tmp_path):
+    done = unstuck("study", "restarts", "--profile", "tiny", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    page = (tmp_path / "reports/features-offline-tiny/restarts.html").read_text()
+    assert "Too few runs to tell the policies apart" in page and "0.000729" in page
 
 
 def test_a_peek_runs_nothing_and_marks_its_report(tmp_path):
@@ -147,6 +164,13 @@ def test_a_peek_compares_protocols_at_the_spend_that_all_have_reached(tmp_path):
     done = run_protocols(ProtocolSetup(**given, budget=12))
     peek = run_protocols(ProtocolSetup(**given, budget=24, peek=True))
     assert peek.budget.amount == 12 and peek.table["score"].equals(done.table["score"])
+
+
+def test_too_few_seeds_for_any_verdict_are_warned_of(tmp_path, capsys):
+    given = {"task": "maxsat", "profile": "tiny", "store": str(tmp_path), "protocols": ["reset"]}
+    for seeds in (5, 6):
+        run_protocols(ProtocolSetup(**given, seeds=seeds))
+        assert ("with under 6 seeds" in capsys.readouterr().err) == (seeds < 6)
 
 
 def test_copying_notebooks_keeps_one_that_was_edited(tmp_path):

@@ -37,7 +37,7 @@ class Advice:
     @property
     def run_length(self) -> Estimate | None:
         """Where to end a run, if that stands out."""
-        return self.bend.cost if self.bend and not self.at_ceiling else None
+        return self.bend.cost if self.bend else None
 
     def runs_for(self, budget: float) -> int | None:
         return split_rule(budget, self.run_length.value) if self.run_length else None
@@ -80,10 +80,29 @@ def advise(
 
 def pooled_bend(advice: Sequence[Advice], rng: np.random.Generator) -> Bend | None:
     """One system over several tasks, on the costs that they all cover. It predicts no one task."""
-    groups = [each.tested for each in advice if len(each.tested.runs) >= 2]
+    pooled = [each for each in advice if len(each.tested.runs) >= 2]
+    groups = [each.tested for each in pooled]
     costs = grid(groups, min(each.top for each in advice)) if len(groups) > 1 else np.empty(0)
     costs = costs[costs >= np.median([fleet.first_scored for fleet in groups] or [0])]
-    return find_bend(groups, costs, rng) if len(costs) >= LEAST_CHECKPOINTS else None
+    if len(costs) < LEAST_CHECKPOINTS:
+        return None
+    bend = find_bend(groups, costs, rng)
+    for each in pooled:
+        bend = _guarded(bend, each.stopping_bias, guards.at_ceiling(each.tested, costs[-1]))
+    return bend
+
+
+def _guarded(bend: Bend, bias: tuple[float, float] | None, at_ceiling: bool) -> Bend:
+    """Withhold a verdict that something other than the runs' pace would explain."""
+    better_stopped, worse_stopped = (bias[0] > 0.5, bias[0] < 0.5) if bias else (False, False)
+    # If the better runs stopped, those that went on are the ones that gained late.
+    if bend.verdict == "still above" and better_stopped:
+        return replace(bend, verdict="unclear")
+    # If the worse ones did, those that went on were lucky early, and that luck runs out.
+    if bend.cost and (at_ceiling or worse_stopped):
+        doubt = "a ceiling" if at_ceiling else "stopping the worse runs early"
+        return replace(bend, verdict="unclear", cost=None, doubt=doubt)
+    return bend
 
 
 def _advise(
@@ -98,11 +117,9 @@ def _advise(
 
     def bend_of(tested: Fleet, top: float) -> Bend | None:
         costs = grid([tested], top)
-        enough = len(tested.runs) >= LEAST_RUNS and len(costs) >= LEAST_CHECKPOINTS
-        bend = find_bend([tested], costs, rng) if enough else None
-        # If the better runs stopped, those that went on are the ones that gained late.
-        flattered = bend and bias and bias[0] > 0.5 and bend.verdict == "still above"
-        return replace(bend, verdict="unclear") if bend and flattered else bend
+        if len(tested.runs) < LEAST_RUNS or len(costs) < LEAST_CHECKPOINTS:
+            return None
+        return _guarded(find_bend([tested], costs, rng), bias, guards.at_ceiling(tested, top))
 
     tested, top = prepared(fleet)
     bias = guards.stopping_bias(fleet)

@@ -25,6 +25,7 @@ PRIOR = 0.5
 LEVEL = 0.05
 LEAST_RUNS = 3
 LEAST_CHECKPOINTS = 4
+LEAST_SPREAD = 1.0  # Elo; where all runs tie, there is none
 Verdict = Literal["bends", "never above", "still above", "unclear"]
 
 
@@ -37,6 +38,7 @@ class Bend:
     published_rule: Inflection
     curve: pd.DataFrame  # as `self_elo` gives it, with the null's `null, null_low, null_high`
     runs_needed: int  # to notice, four times in five, a curve whose second half has half the slope
+    doubt: str = ""  # what else would explain a fall that stood out, which is then not claimed
 
 
 def find_bend(
@@ -45,7 +47,7 @@ def find_bend(
     """For one system on one task, or pooled over several. Every run must reach the last cost."""
     counts = [len(fleet.runs) for fleet in groups]
     overhead = min(*(fleet.overhead for fleet in groups), 0.9 * costs[0])
-    null = sampling_null(counts, costs - overhead, PRIOR, rng)
+    null = sampling_null([fleet.standings(costs) for fleet in groups], costs - overhead, PRIOR, rng)
     expected = null.mean(axis=0)
     curve = rate(groups, costs, PRIOR, rng, replicates)
     low, high = np.quantile(null, [0.025, 0.975], axis=0)
@@ -53,7 +55,7 @@ def find_bend(
     elo = curve["elo"].to_numpy()
 
     # One statistic for the whole curve: read point by point, the band raises many false alarms.
-    spread = (null[:, :-1] - null[:, -1:]).std(axis=0)
+    spread = np.maximum((null[:, :-1] - null[:, -1:]).std(axis=0), LEAST_SPREAD)
 
     def fall(curves: Floats) -> Floats:
         excess = curves - expected

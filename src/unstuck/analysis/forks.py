@@ -41,19 +41,19 @@ def fork_outcomes(
     yardstick: Yardstick,
     equal_steps: bool = False,
 ) -> pd.DataFrame:
-    """From the forks' tidy `table`, and `forks` with `run, point, arm, incumbent, failed, calls`.
+    """From the forks' tidy `table`, and `forks` with `run, point, arm, incumbent, failed, steps`.
 
     With `equal_steps`, each fork is cut at the fewest steps that any fork of its point finished.
     """
     outcomes = forks.copy()
-    outcomes["steps"] = forks["run"].map(table.groupby("run")["steps"].max())
     attempts = table[table["status"].isin(["ok", "rejected"])]
     if equal_steps:
         fewest = outcomes["steps"].mask(forks["failed"]).groupby(forks["point"]).transform("min")
         attempts = attempts[attempts["steps"] <= attempts["run"].map(fewest.set_axis(forks["run"]))]
     scores = attempts.groupby("run")["score"]
     outcomes["submissions"] = forks["run"].map(scores.size()).fillna(0)
-    outcomes["best"] = forks["run"].map(scores.min() if yardstick.minimize else scores.max())
+    best = scores.min() if yardstick.minimize else scores.max()
+    outcomes["best"] = forks["run"].map(best).astype(float)
     gain = yardstick.gain(outcomes["best"], forks["incumbent"])
     outcomes["gain"] = np.fmax(gain, 0)
     outcomes["escaped"] = yardstick.clears(gain)
@@ -70,6 +70,7 @@ class Contrast:
     forks: tuple[int, int]
     pooled_p: float  # Fisher's, which wrongly takes forks of one point to be independent
     stratified_p: float
+    least_p: float  # that so many forks could give
     difference: Estimate  # in the chance of escape, averaged over points
     advantage: Estimate  # in gain, averaged over points
     by_point: pd.DataFrame  # `headroom`, and the `mean` and `best` advantage at each
@@ -97,6 +98,9 @@ def contrast(outcomes: pd.DataFrame, arm: str, rng: np.random.Generator) -> Cont
         forks=(int(sizes[arm].sum()), int(sizes[BASELINE].sum())),
         pooled_p=fisher_exact(np.sum(tables, axis=0)).p_value,
         stratified_p=stratified_exact(tables).p_value,
+        least_p=stratified_exact(
+            [[sizes[arm, p], 0], [0, sizes[BASELINE, p]]] for p in points
+        ).p_value,
         difference=over_points(hits / sizes),
         advantage=over_points(gains.mean()),
         by_point=pd.DataFrame(

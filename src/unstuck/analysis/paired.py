@@ -59,6 +59,11 @@ def paired_contrasts(
     )
 
 
+def pairs_needed(comparisons: int, level: float = 0.05) -> int:
+    """With fewer pairs, not even a clean sweep is significant after Holm's correction."""
+    return int(np.log2(2 * max(1, comparisons) / level)) + 1
+
+
 def _signed_rank_p(leads: Floats, rng: np.random.Generator) -> float:
     leads = leads[leads != 0]
     if len(leads) < 2:

@@ -20,6 +20,7 @@ class Effect:
     control: float
     treated: float
     spread: float = 1.0
+    comparisons: int = 1  # arms tested against the control, of which only this one differs
 
     def __post_init__(self) -> None:
         if not (0 < self.control < 1 and 0 < self.treated < 1):
@@ -29,7 +30,7 @@ class Effect:
 def power(
     effect: Effect, points: int, forks: int, rng: np.random.Generator, studies: int = 1000
 ) -> float:
-    """The share of simulated studies in which the stratified test rejects at 5%."""
+    """The share of simulated studies in which the stratified test rejects at 5%, after Holm."""
     shifts = rng.normal(0, effect.spread, (studies, points))
     treated, control = (
         rng.binomial(forks, expit(_centre(chance, effect.spread) + shifts)).tolist()
@@ -39,7 +40,7 @@ def power(
         stratified_exact([[a, forks - a], [c, forks - c]] for a, c in zip(*study, strict=True))
         for study in zip(treated, control, strict=True)
     )
-    return float(np.mean([result.p_value < 0.05 for result in results]))
+    return float(np.mean([result.p_value * effect.comparisons < 0.05 for result in results]))
 
 
 def points_needed(

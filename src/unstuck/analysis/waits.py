@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import stats
 
 from unstuck.analysis.fleet import Fleet, Run
-from unstuck.analysis.intervals import Floats, Indices, interval
+from unstuck.analysis.intervals import Estimate, Floats, Indices, interval
 
 POINTS = 10
 MIN_EVENTS = 5  # improvements that must lie beyond a point for it to be shown
@@ -21,6 +21,15 @@ class Waits:
     # the next row. `further` is the expected further wait over that at zero; a memoryless trap is
     # flat at 1. Both have `_low` and `_high` columns. Empty if there are too few improvements.
     table: pd.DataFrame
+
+    @property
+    def midway(self) -> tuple[float, Estimate]:
+        """The middle row's time waited and further wait, which reports quote. NaN with too few."""
+        if len(self.table) < 2:
+            return np.nan, Estimate(np.nan, np.nan, np.nan, 0)
+        row = self.table.iloc[len(self.table) // 2]
+        value, low, high = row[["further", "further_low", "further_high"]]
+        return row["waited"], Estimate(value, low, high, self.improvements)
 
 
 def waiting_times(fleet: Fleet, rng: np.random.Generator) -> Waits:

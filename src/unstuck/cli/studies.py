@@ -138,7 +138,7 @@ def run(store: Path, **flags: Any) -> None:
     setup = CommandLineSetup(
         agent_settings=agent,
         sandbox_settings=limits,
-        store=str(store.absolute()),
+        store=str(store.expanduser().absolute()),
         **options.given(**flags),
     )
     if strategy.policy == "continue" and (strategy.stall or strategy.detector != "score"):

@@ -67,10 +67,13 @@ class SpendCap:
             return tally.spent
 
     def hold(self, run: str, dollars: float, stopping: threading.Event) -> None:
-        """Wait until the cap has room for a call. `settle` must follow."""
+        """Wait until the cap has room for a call. `settle` must follow.
+
+        A hold that the run never settled counts as spent, since that call may have been billed.
+        """
         while True:
             with self._tally() as tally:
-                tally.spent += tally.held.pop(run, 0.0)  # a lost worker's call may have been billed
+                tally.spent += tally.held.pop(run, 0.0)
                 if tally.spent + sum(tally.held.values()) + dollars <= self.limit:
                     tally.held[run] = dollars
                     return
@@ -85,7 +88,7 @@ class SpendCap:
 
     def settle(self, run: str, dollars: float) -> None:
         with self._tally() as tally:
-            del tally.held[run]
+            tally.held.pop(run, None)
             tally.spent += dollars
 
     @contextmanager

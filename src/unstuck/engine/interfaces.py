@@ -69,6 +69,8 @@ class Turn:
     tools: Sequence[Json]
     rng: np.random.Generator
     stopping: threading.Event
+    # To be called for a request that was sent and never answered, which may still be billed.
+    write_off: Callable[[], None] = lambda: None
 
 
 class Context(Protocol):

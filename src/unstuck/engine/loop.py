@@ -67,12 +67,18 @@ class Driver:
         # A generator for each step makes a resumed leg draw what a straight one does.
         rng = np.random.default_rng([start.entropy, self.trace.spend.steps])
         self.ledger.require_room()
-        if tariff:
-            self.cap.hold(start.run, tariff.dearest_call, stopping)
+
+        def hold() -> None:
+            if tariff:
+                self.cap.hold(start.run, tariff.dearest_call, stopping)
+
+        hold()
         billed, began = 0.0, time.monotonic()
         try:
-            call = self.context.respond(Turn(start.settings["tools"], rng, stopping))
+            call = self.context.respond(Turn(start.settings["tools"], rng, stopping, hold))
             billed = call.spend.dollars or 0.0
+            if tariff and isinstance(call, Garbled) and call.bill and call.bill.estimated:
+                billed = tariff.dearest_call  # nothing shows how long the lost reply was
             self.keep(call.model_copy(update={"seconds": _since(began)}))
         finally:
             if tariff:

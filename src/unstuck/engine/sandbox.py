@@ -43,8 +43,6 @@ class Sandbox:
     def __post_init__(self) -> None:
         if min(self.memory_gb, self.file_gb, 1 if self.cores is None else self.cores) <= 0:
             raise UnstuckError("The sandbox's memory, file size and cores must be above zero.")
-        if self.gpus and not _gpu_devices():
-            raise UnstuckError("The sandbox was asked for GPUs, and there is no /dev/nvidia*.")
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"stopping": None}  # a worker that is sent this makes its own
@@ -95,7 +93,7 @@ class Sandbox:
         argv += _host_mounts(tuple(self.hidden), outside)
         if self.gpus:
             argv += ["--ro-bind", "/sys", "/sys"]  # the driver's library reads the topology there
-            argv += [word for path in _gpu_devices() for word in ("--dev-bind", path, path)]
+            argv += [word for path in gpu_devices() for word in ("--dev-bind", path, path)]
         for folder in set(shared) - set(outside):
             argv += ["--ro-bind", str(folder), str(self.seen_as(folder))]
         argv += ["--bind", str(workspace.absolute()), "/workspace", "--chdir", "/workspace"]
@@ -141,7 +139,7 @@ def bubblewrap_problem() -> str | None:
     )
 
 
-def _gpu_devices() -> list[str]:
+def gpu_devices() -> list[str]:
     return sorted(map(str, DEVICES.glob("nvidia*")))
 
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
 
 from unstuck.analysis import Estimate
+from unstuck.analysis.counts import proportion
 from unstuck.analysis.forks import BASELINE, Yardstick
 from unstuck.analysis.intervals import Floats, mean_of
 from unstuck.errors import UnstuckError, unknown
@@ -26,9 +26,7 @@ class Escapes:
 
     def chance(self, arm: str, budget: int) -> Estimate:
         """With Wilson's interval, which still has a width where no fork escapes."""
-        test = stats.binomtest(int(self._escaped(arm, budget).sum()), self.points)
-        low, high = test.proportion_ci(method="wilson")
-        return Estimate(float(test.statistic), float(low), float(high), self.points)
+        return proportion(int(self._escaped(arm, budget).sum()), self.points)
 
     def lead(self, arm: str, budget: int, rng: np.random.Generator) -> Estimate:
         """The arm's chance less that of continuing, paired by branch point."""

@@ -41,20 +41,30 @@ def plan_forks(
     return forks
 
 
+def was_never_graded(trace: Trace) -> bool:
+    return {attempt.submission.grade.status for attempt in trace.attempts} == {"error"}
+
+
 def run_forks(lab: Lab, forks: Sequence[Fork], budget: Budget) -> list[ForkResult]:
     legs = [fork.leg for fork in forks]
     lab.approve(sum(lab.most_new_dollars(leg, budget) for leg in legs), legs)
+
+    errors: list[UnstuckError] = []
 
     def run(fork: Fork) -> ForkResult:
         try:
             trace = lab.run(fork.leg, budget)
         except UnstuckError as error:
+            errors.append(error)
             return ForkResult(fork, lab.recall(fork.leg, budget)[0], str(error))
         if trace.run in lab.unfinished:
             return ForkResult(fork, trace, "It has not finished.")
-        if {attempt.submission.grade.status for attempt in trace.attempts} == {"error"}:
+        if was_never_graded(trace):
             return ForkResult(fork, trace, "The grader failed on every submission.")
         return ForkResult(fork, trace, None)
 
     with lab.progress("forks", budget.amount * len(forks), budget.unit):
-        return lab.map(run, forks)
+        results = lab.map(run, forks)
+    if errors and len(errors) == len(forks):  # such as a wrong key, which leaves nothing to report
+        raise errors[0]
+    return results

@@ -48,6 +48,10 @@ class Strategy(Settings):
                 raise unknown("detector", name, DETECTORS)
         if "embedding" in self.detectors and not self.embedding_model:
             raise UnstuckError("The embedding detector needs --embedding-model.")
+        if self.threshold is not None and len(set(self.detectors) - set(TIMED_DETECTORS)) != 1:
+            raise UnstuckError(
+                "--threshold needs exactly one of the detectors overlap, confidence and embedding."
+            )
         timed = set(self.detectors) & set(TIMED_DETECTORS)
         if self.watches and self.stall is None and timed:
             raise UnstuckError(

@@ -9,6 +9,7 @@ import numpy as np
 from unstuck.analysis import Estimate
 from unstuck.analysis.advice import Advice
 from unstuck.analysis.bends import LEAST_CHECKPOINTS, LEAST_RUNS, Bend
+from unstuck.analysis.splits import split_rule
 from unstuck.report.words import (
     count,
     limit_name,
@@ -50,6 +51,8 @@ def run_length(advice: Advice) -> str:
             f"Run length: too short to tell. The test needs {LEAST_CHECKPOINTS} checkpoints with "
             "scores, so runs about four times as long as it takes to get a first score."
         )
+    if advice.at_ceiling:
+        return "Run length: most runs end tied at the best score. That looks like a ceiling."
     text = _bend(advice.bend, advice.fleet.unit)
     if (compactions := advice.compactions_by_then) is not None:
         text += f" By then the median run has compacted {number(compactions)} times."
@@ -83,10 +86,6 @@ def cautions(advice: Advice) -> list[str]:
         found.append(
             f"The test uses only the {len(tested.runs)} runs that reach "
             f"{number(advice.top)} {fleet.unit}."
-        )
-    if advice.at_ceiling and advice.bend:
-        found.append(
-            "Most runs end tied at the best score. That looks like a ceiling, and not a trap."
         )
     if fleet.branches:
         found.append(f"{count(len(fleet.branches), 'fork')} of these runs were left out.")
@@ -146,6 +145,8 @@ def _bend(bend: Bend, unit: str) -> str:
         if bend.verdict == "bends":
             return f"a long run stops beating fresh ones at {where}; {sure}."
         return f"a long run never beats fresh ones, and falls behind them from {where}; {sure}."
+    if bend.doubt:
+        return f"these runs fall behind fresh ones ({sure}), but {bend.doubt} alone would do that."
     if bend.verdict == "still above":
         return (
             f"at {top}, a long run is still gaining faster than fresh ones would "
@@ -165,9 +166,7 @@ def _split(advice: Advice, budget: float | None) -> str:
     runs = advice.runs_for(total) or 1
     text = f"Split of {number(total)} {unit}: {count(runs, 'run')} of {number(total / runs)}."
     if advice.run_length.has_interval:
-        few, many = (
-            max(1, round(total / b)) for b in (advice.run_length.high, advice.run_length.low)
-        )
+        few, many = (split_rule(total, b) for b in (advice.run_length.high, advice.run_length.low))
         text += f" The interval allows {few} to {many}." * (few < many)
     if total == advice.top and runs in advice.splits:
         chance = with_interval(advice.splits[runs], percent, "of the time")
@@ -181,6 +180,7 @@ def _bend_json(bend: Bend | None) -> dict[str, Any] | None:
     return {
         "verdict": bend.verdict,
         "p_value": bend.p_value,
+        "doubt": bend.doubt or None,
         "cost": _estimate(bend.cost),
         "published_rule": {"cost": bend.published_rule.cost, "kind": bend.published_rule.kind},
         "runs_needed": bend.runs_needed,

@@ -97,14 +97,13 @@ def waits(summary: FleetSummary, info: TaskInfo) -> str:
     fleet, found = summary.fleet, summary.waits
     if len(found.table) < 2:
         return "Whether a long wait predicts a longer one: too few improvements to tell."
-    row = found.table.iloc[len(found.table) // 2]
-    further = Estimate(row["further"], row["further_low"], row["further_high"], len(fleet.runs))
+    waited, further = found.midway
     verdict = _side_of(
         further, 1, "A long wait brings an improvement closer", "A long wait predicts a longer one",
         "No clear sign that a long wait predicts a longer one",
     )  # fmt: skip
     return (
-        f"{verdict}. After {number(row['waited'])} {fleet.unit} with no gain, the expected further "
+        f"{verdict}. After {number(waited)} {fleet.unit} with no gain, the expected further "
         f"wait is {with_interval(further, _ratio, 'times')} the wait just after a gain, from "
         f"{count(found.improvements, 'finished wait')} and {found.censored} unfinished."
     )

@@ -216,6 +216,8 @@ class ForkReport:
         if adjusted < SIGNIFICANT:
             often = "more" if found.difference.value > 0 else "less"
             verdict = f"{found.arm.capitalize()} escapes {often} often than continue"
+        elif found.least_p * len(self.contrasts) >= SIGNIFICANT:
+            verdict = f"Too few forks to tell {found.arm} from continue"
         else:
             verdict = f"No clear difference between {found.arm} and continue"
         (hits, control_hits), (n, control_n) = found.escapes, found.forks
@@ -241,7 +243,9 @@ class ForkReport:
             return ""
         arms = forks.groupby("arm", sort=False)["escaped"]
         counts = ", ".join(f"{arm} {hits.sum()} of {len(hits)}" for arm, hits in arms)
-        return f"Escapes at the control, the end of the best run, which is in no test: {counts}."
+        stale = forks["headroom"].iloc[0] > 0
+        place = "the best run until the fleet grew" if stale else "the best run"
+        return f"Escapes at the control, the end of {place}, which is in no test: {counts}."
 
     def _failures(self) -> str:
         failed = self.data.outcomes[self.data.outcomes["failed"]]

@@ -30,7 +30,7 @@ def reset_against_continue(leads: Mapping[str, Estimate], plan: Plan) -> str:
 def regularities(summaries: Mapping[str, FleetSummary]) -> str:
     fits = [f"{s.fit.r_squared:.3f} for {name}" for name, s in summaries.items() if s.fit]
     closing = [name for name, s in summaries.items() if s.spread_change.high < 1]
-    rising = [name for name, s in summaries.items() if _further(s.waits)[1].low > 1]
+    rising = [name for name, s in summaries.items() if s.waits.midway[1].low > 1]
     return (
         f"A log-sigmoid fits the mean with an R² of {_listed(fits)}. " * bool(fits)
         + f"The spread clearly narrows in {_listed(closing)}. "
@@ -84,9 +84,9 @@ def longer_runs(wins: pd.DataFrame) -> str:
 
 def controls(memoryless: Waits, slowing: Waits) -> list[str]:
     def told(subject: str, waits: Waits) -> str:
-        waited, further = _further(waits)
+        waited, further = waits.midway
         return (
-            f"After {count(waited, 'step')} with no gain, {subject} expects to wait "
+            f"After {number(waited)} steps with no gain, {subject} expects to wait "
             f"{interval_cell(further, decimal)} times as long as just after one."
         )
 
@@ -94,17 +94,8 @@ def controls(memoryless: Waits, slowing: Waits) -> list[str]:
     return [
         told("one memoryless trap", memoryless),
         told("one basin that slows near its floor", slowing),
-        lesson * bool(_further(slowing)[1].low > 1),
+        lesson * bool(slowing.midway[1].low > 1),
     ]
-
-
-def _further(waits: Waits) -> tuple[int, Estimate]:
-    """At the middle row, which is the one that the fleet study reads."""
-    if len(waits.table) < 2:
-        return 0, Estimate(float("nan"), float("nan"), float("nan"), 0)
-    row = waits.table.iloc[len(waits.table) // 2]
-    further = Estimate(row["further"], row["further_low"], row["further_high"], waits.improvements)
-    return int(row["waited"]), further
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from unstuck.analysis import Estimate, Fleet, fleets
 from unstuck.analysis.curves import chained_mean, mean_at
-from unstuck.analysis.paired import paired_contrasts
+from unstuck.analysis.paired import paired_contrasts, pairs_needed
 from unstuck.engine import Budget, TaskInfo, Trace
 from unstuck.report.blocks import Block, bullets, figure, paragraph, stack, table
 from unstuck.report.style import label_axes, panels, policy_colour
@@ -49,13 +49,12 @@ class ProtocolReport:
 
     @cached_property
     def means(self) -> dict[str, Estimate]:
-        """Of the best score at the whole budget, best first."""
+        """Of the best score at the whole budget, best first. Seeds with no score count against."""
         means = {
             name: mean_at(f, self.data.budget.amount, self.rng) for name, f in self.systems.items()
         }
-        return dict(
-            sorted(means.items(), key=lambda item: -self.systems[item[0]].merit(item[1].value))
-        )
+        merits = {name: (m.n, self.systems[name].merit(m.value)) for name, m in means.items()}
+        return {name: means[name] for name in sorted(means, key=merits.__getitem__, reverse=True)}
 
     @cached_property
     def contrasts(self) -> pd.DataFrame:
@@ -68,10 +67,11 @@ class ProtocolReport:
         budget, (leader, mean) = self.data.budget, next(iter(self.means.items()))
         headline = f"No protocol got a score within {number(budget.amount)} {budget.unit}."
         if mean.n:
+            seeds = count(len(self.systems[leader].runs), "seed")
             headline = (
-                f"At a total of {number(budget.amount)} {budget.unit} a seed, {leader} has the "
-                f"best mean: {with_interval(mean, unit=self.data.info.score_name)} "
-                f"over {count(mean.n, 'seed')}."
+                f"At a total of {number(budget.amount)} {budget.unit} a seed, {leader} ranks "
+                f"first, with a mean of {with_interval(mean, unit=self.data.info.score_name)}; "
+                f"{mean.n} of {seeds} got a score."
             )
         return Block(bullets([headline, *self._verdicts()]).html, {"finding": headline})
 
@@ -156,8 +156,8 @@ class ProtocolReport:
         if self.contrasts.empty:
             return []
         seeds = len(next(iter(self.systems.values())).runs)
-        if len(self.contrasts) * 2 / 2**seeds >= SIGNIFICANT:  # the least p that is possible
-            return [f"Whether any protocol differs from its control: {TOO_FEW}."]
+        if seeds < (needed := pairs_needed(len(self.contrasts))):
+            return [f"Whether any differs from its control: {TOO_FEW}. That needs {needed} seeds."]
         groups: dict[str, list[str]] = {
             "Better": [],
             "Worse": [],
@@ -167,10 +167,9 @@ class ProtocolReport:
             if row.p_adjusted >= SIGNIFICANT:
                 groups["No clear difference"].append(f"{row.system} against {row.control}")
             else:
-                lead = self._lead(abs(row.lead.value))
-                group = "Better" if row.wins > row.losses else "Worse"
-                groups[group].append(
-                    f"{row.system} against {row.control}, by {lead} (p = {p_value(row.p_adjusted)})"
+                groups["Better" if row.wins > row.losses else "Worse"].append(
+                    f"{row.system} against {row.control} ({row.wins} seeds won and {row.losses} "
+                    f"lost, mean lead {self._lead(row.lead.value)}, p = {p_value(row.p_adjusted)})"
                 )
         return [f"{name}: {'; '.join(items) or 'none'}." for name, items in groups.items()]
 

@@ -9,14 +9,14 @@ import pandas as pd
 from matplotlib.ticker import PercentFormatter
 
 from unstuck.analysis import fisher_exact, mcnemar
+from unstuck.analysis.intervals import MIN_RUNS
+from unstuck.analysis.paired import pairs_needed
 from unstuck.analysis.solves import SCOPES, policy_pairs, restart_use, solve_rates, solved_by_round
 from unstuck.bundled import bundled
 from unstuck.engine import Budget, Trace
 from unstuck.report.blocks import Block, bullets, figure, heading, paragraph, stack, table
 from unstuck.report.style import label_axes, panels, policy_colour
 from unstuck.report.words import SIGNIFICANT, count, interval_cell, number, p_value, percent, points
-
-FEWEST_PAIRS = 6  # with fewer, McNemar's p cannot fall below 0.05
 
 
 @dataclass(frozen=True)
@@ -173,8 +173,9 @@ class RestartReport:
                 clear.append(
                     f"{ahead} beats {behind} ({more}–{fewer}, p = {p_value(pair.p_adjusted)})"
                 )
-        cells = self.data.cells
-        if cells["feature"].nunique() * cells["seed"].nunique() < FEWEST_PAIRS:
+        features, seeds = self.data.cells[["feature", "seed"]].nunique()
+        needed = pairs_needed(len(self.pairs) // len(self.tiers))
+        if features < MIN_RUNS or features * seeds < needed:
             return f"{tier} solves: {listed}. Too few runs to tell the policies apart."
         return f"{tier} solves: {listed}. Clear differences: {'; '.join(clear) or 'none'}."
 

@@ -1,5 +1,6 @@
 """The sections of the scaling report, which `unstuck advise --html` shares."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -40,7 +41,7 @@ class Trial:
     total: float
     unit: str
     runs: int
-    recommended: bool
+    advised: int | None  # None where nothing stood out
     against: dict[int, Estimate | None]  # by the other side's number of runs
     seeds: int
 
@@ -104,29 +105,44 @@ class ScalingReport:
                 blocks += [
                     heading(f"{system}, pooled over {count(len(group), 'task')}"),
                     paragraph(
-                        f"It {verdict} behind independent sampling (p = {p_value(bend.p_value)})."
+                        f"It {verdict} behind independent sampling (p = {p_value(bend.p_value)}).",
+                        bend.doubt and f"Such a fall could come from {bend.doubt} alone.",
                     ),
                     scaling_figures.elo_and_slope(bend, unit),
                 ]
         by_unit = self._grouped(lambda a: (a.fleet.unit, ""))
         for (unit, _), group in by_unit:
-            if all(len({getattr(a.fleet, key) for a in group}) > 1 for key in ("task", "system")):
+            systems, tasks = ({getattr(a.fleet, key) for a in group} for key in ("system", "task"))
+            # Systems meet only within a task, so without one that has them all no scale is shared.
+            most_on_one = max(Counter(a.fleet.task for a in group).values())
+            if len(tasks) > 1 and most_on_one == len(systems) > 1:
                 curves = rate([a.tested for a in group], None, PRIOR, self.rng, joint=True)
                 blocks += [
                     heading("All systems, pooled over tasks"),
                     scaling_figures.joint(curves, unit),
                 ]
-        return stack(blocks or [paragraph("There is one system on one task, so nothing to pool.")])
+        return stack(
+            blocks
+            or [
+                paragraph(
+                    "No two groups of runs share a task or a system, so there is nothing to pool."
+                )
+            ]
+        )
 
     def trial(self, trial: Trial | None) -> Block:
         if trial is None:
-            return paragraph("These runs came from files, so no new ones were made.")
+            return paragraph(
+                "There is no trial: these runs came from files, or its own have not ended."
+            )
         split = f"{count(trial.runs, 'run')} of {number(trial.total / trial.runs)} {trial.unit}"
-        opening = (
-            f"The advice was {split}."
-            if trial.recommended
-            else f"The advice was not to split, so the nearest split, {split}, was tried."
-        )
+        if trial.advised == trial.runs:
+            opening = f"The advice was {split}."
+        elif trial.advised:
+            advised = count(trial.advised, "run")
+            opening = f"The advice was {advised}. The nearest split that is tried is {split}."
+        else:
+            opening = f"The fleet gave no ground for a split, so the mildest, {split}, was tried."
         rows = [
             [
                 f"{count(runs, 'run')} of {number(trial.total / runs)} {trial.unit}",

@@ -41,16 +41,29 @@ def p_value(value: float) -> str:
 
 
 def with_interval(estimate: Estimate, form: Callable[[float], str] = score, unit: str = "") -> str:
-    value = f"{form(estimate.value)} {unit}".strip()
+    value, low, high = _figures(estimate, form)
+    value = f"{value} {unit}".strip()
     if not estimate.has_interval:
         return f"{value} (too few runs for an interval)"
-    return f"{value} (95% interval {form(estimate.low)} to {form(estimate.high)})"
+    if estimate.low == estimate.high:
+        return f"{value} (with too little variation for an interval)"
+    return f"{value} (95% interval {low} to {high})"
 
 
 def interval_cell(estimate: Estimate, form: Callable[[float], str]) -> str:
     """For a table, whose header names the interval."""
-    interval = f" ({form(estimate.low)} to {form(estimate.high)})" if estimate.has_interval else ""
-    return form(estimate.value) + interval
+    value, low, high = _figures(estimate, form)
+    return f"{value} ({low} to {high})" if estimate.low < estimate.high else value
+
+
+def _figures(estimate: Estimate, form: Callable[[float], str]) -> list[str]:
+    """A value and its limits. Scores get as many digits as tell the limits apart."""
+    values = (estimate.value, estimate.low, estimate.high)
+    figures = list(map(form, values))
+    for digits in range(4, 12):
+        if form is score and estimate.low < estimate.high and figures[1] == figures[2]:
+            figures = [number(value, digits) for value in values]
+    return figures
 
 
 def limit_name(fleet: Fleet) -> str:

@@ -135,8 +135,9 @@ class ForkStudy:
         return [self._power(points), *self._few_calls(forks)]
 
     def _power(self, points: int) -> str:
-        effect, forks = Effect(*self.setup.assumed_escapes), self.setup.replicates
-        rng = np.random.default_rng(0)
+        setup, rng = self.setup, np.random.default_rng(0)
+        effect = Effect(*setup.assumed_escapes, comparisons=max(1, len(setup.policies) - 1))
+        forks = setup.replicates
         needed = points_needed(effect, forks, rng)
         return (
             f"Power: if continue escapes {percent(effect.control)} of the time and another arm "
@@ -173,7 +174,7 @@ class ForkStudy:
         frontier = next((attempt.score for attempt in reversed(gains(fleet))), None)
         outcomes = at_equal_steps = pd.DataFrame()
         if results and frontier is not None:
-            forks = pd.DataFrame([_describe(result) for result in results])
+            forks = pd.DataFrame([_describe(result, budget) for result in results])
             outcomes = fork_outcomes(table, forks, frontier, yardstick)
             at_equal_steps = fork_outcomes(table, forks, frontier, yardstick, equal_steps=True)
         return ForkData(
@@ -204,8 +205,9 @@ class ForkStudy:
         )
 
 
-def _describe(result: ForkResult) -> dict[str, object]:
+def _describe(result: ForkResult, budget: Budget) -> dict[str, object]:
     fork = result.fork
+    within = [at.spend for at in result.trace.points if at.spend.cost(budget.unit) <= budget.amount]
     return {
         "run": result.trace.run,
         "point": _label(fork.point),
@@ -214,6 +216,7 @@ def _describe(result: ForkResult) -> dict[str, object]:
         "incumbent": fork.parent.best and fork.parent.best.score,
         "failed": result.failure is not None,
         "failure": result.failure,
+        "steps": within[-1].steps,
         "calls": sum(isinstance(event, Call) for event in result.trace.events),
     }
 

@@ -35,6 +35,14 @@ def copy_out(names: Sequence[str]) -> Iterator[str]:
             yield f"Wrote notebooks/{target.name}."
 
 
+def names_a_model(parameters: Json) -> bool:
+    """Whether a study with these parameters can pay."""
+    systems = parameters.get("systems")
+    places = [parameters, parameters.get("agent_settings")]
+    places += systems if isinstance(systems, list) else []
+    return any(isinstance(place, dict) and place.get("model") for place in places)
+
+
 class Notebook:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -61,7 +69,7 @@ class Notebook:
 
     def presets(self, given: Json) -> list[Json]:
         """Parameters for each offline run that the metadata lists, such as one on a second task."""
-        if (self.defaults | given).get("model") or given.get("data"):
+        if names_a_model(self.defaults | given) or given.get("data"):
             return [{}]
         if "task" in given:
             return [run for run in self._offline_runs if run.get("task") == given["task"]] or [{}]

@@ -20,7 +20,7 @@ from unstuck.organisms.experiments import Experiment, Plan, WhatIf, experiment, 
 from unstuck.organisms.state import ARMS
 from unstuck.protocols.branch_points import Chooser
 from unstuck.protocols.campaign import Stretch
-from unstuck.protocols.forks import Fork, plan_forks
+from unstuck.protocols.forks import Fork, plan_forks, was_never_graded
 from unstuck.protocols.policies import POLICIES
 from unstuck.report.organism_calibration import CalibrationReport
 from unstuck.studies.forks import ForkSetup
@@ -144,8 +144,7 @@ class OrganismSetup(ForkSetup):
         finished = []
         for fork in self._forks_of(fleet):
             trace, ended = self.lab.recall(fork.leg, self.arm_budget)
-            grades = {attempt.submission.grade.status for attempt in trace.attempts}
-            if ended and grades != {"error"}:
+            if ended and not was_never_graded(trace):
                 finished.append((fork, trace))
         have = {(fork.point, fork.policy.name) for fork, _ in finished}
         return [

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from pydantic import PositiveFloat
 
+from unstuck.analysis.paired import pairs_needed
 from unstuck.engine.events import Json
 from unstuck.errors import UnstuckError, unknown
 from unstuck.protocols import Strategy, campaign_table, run_campaigns
@@ -22,6 +23,7 @@ class Arm:
 
 RESPONSES, SCHEDULES = "Responses to a stall", "When to reset"
 SELECTION, TEAMS = "Racing branches", "Several runs at once"
+SCHEDULED: Json = {"policy": "reset", "threshold": None}
 ARMS = {
     "continue": Arm(RESPONSES, "One run with no detector (K = 0).", controls=()),
     "stop": Arm(RESPONSES, "Stop at the first stall."),
@@ -30,10 +32,10 @@ ARMS = {
     "fresh": Arm(RESPONSES, "At each stall, start over."),
     "informed": Arm(RESPONSES, "At each stall, start over with notes on what gained."),
     "reset-fixed": Arm(
-        SCHEDULES, "Reset at fixed intervals.", ("reset",), {"policy": "reset", "detector": "fixed"}
+        SCHEDULES, "Reset at fixed intervals.", ("reset",), SCHEDULED | {"detector": "fixed"}
     ),
     "reset-luby": Arm(
-        SCHEDULES, "Reset on Luby's schedule.", ("reset",), {"policy": "reset", "detector": "luby"}
+        SCHEDULES, "Reset on Luby's schedule.", ("reset",), SCHEDULED | {"detector": "luby"}
     ),
     "branch-select": Arm(SELECTION, "At each stall, race K reset branches.", ("continue", "reset")),
     "branch-select-continue": Arm(SELECTION, "At each stall, race K continue branches."),
@@ -71,6 +73,12 @@ class ProtocolSetup(Setup):
 
 def run_protocols(setup: ProtocolSetup) -> ProtocolData:
     arms, legs, info = setup.arms, setup.first_legs(), setup.info
+    pairs = [(name, control) for name, arm in arms.items() for control in arm.controls]
+    if pairs and len(legs) < (needed := pairs_needed(len(pairs))) and not setup.peek:
+        setup.lab.say(
+            f"Warning: with under {needed} seeds, no result could show that a protocol differs "
+            "from its control. Raise seeds, or name fewer protocols."
+        )
     plans = [(name, leg) for name in arms for leg in legs]
     strategies = {name: setup.strategy(name) for name in arms}
     campaigns = run_campaigns(
@@ -87,7 +95,7 @@ def run_protocols(setup: ProtocolSetup) -> ProtocolData:
         table=campaign_table(named, reached),
         meanings={name: arm.meaning for name, arm in arms.items()},
         families={name: arm.family for name, arm in arms.items()},
-        pairs=[(name, control) for name, arm in arms.items() for control in arm.controls],
+        pairs=pairs,
         traces=list({trace.run: trace for trace in traces}.values()),
     )
 

@@ -12,7 +12,7 @@ from unstuck.engine.events import Json
 from unstuck.engine.identity import digest, source_digest
 from unstuck.errors import UnstuckError, unknown
 from unstuck.report.pages import render_report, summary_of, write_index
-from unstuck.studies.notebook import Notebook, notebooks
+from unstuck.studies.notebook import Notebook, names_a_model, notebooks
 from unstuck.studies.setup import Setup, project_root
 
 # These change whether and how fast a study runs, and never what it finds.
@@ -42,8 +42,8 @@ def run_studies(names: list[str], parameters: Json) -> None:
             name for name in known if "data" not in parameters or "data" in known[name].defaults
         ]
         names = [name for name in names if not known[name].on_request]
-        names = names[:1] if parameters.get("model") else names  # only the main job pays unasked
-    if len(names) > 1 and parameters.get("model"):
+        names = names[:1] if names_a_model(parameters) else names  # only the main job pays unasked
+    if sum(names_a_model(known[name].defaults | parameters) for name in names) > 1:
         raise UnstuckError(
             "With a model, run one study at a time, so that MAX_SPEND covers it all."
         )
@@ -89,7 +89,8 @@ def _run_study(name: str, notebook: Notebook, preset: Json, given: Json) -> None
         report.write_text(render_report(executed), "utf-8")
         summary = summary_of(executed)
         summary["fingerprint"] = "" if "unfinished" in summary else fingerprint
-        stamp.write_text(json.dumps(summary), "utf-8")
+        (draft := stamp.with_suffix(".part")).write_text(json.dumps(summary), "utf-8")
+        draft.replace(stamp)
         print(f"Wrote {shown}. {summary.get('unfinished', '')}".strip())
     write_index(reports)
 

@@ -46,8 +46,8 @@ class ScalingSetup(Setup):
         """Run the advised split, one long run and many short ones on a pool of new seeds."""
         if self.data or self.total is None:
             return None, []
-        advised = advice.runs_for(self.total) or 1
-        runs = min(max(2, advised), self.many_runs)
+        advised = advice.runs_for(self.total)
+        runs = min(max(2, advised or 0), self.many_runs)
         plan, lab = self._plan(runs), self.lab
         lab.approve(sum(lab.most_new_dollars(*entry) for entry in plan), [leg for leg, _ in plan])
         with lab.progress(
@@ -59,9 +59,7 @@ class ScalingSetup(Setup):
         [pool] = fleets(tidy_table(traces, self._share(1)))
         others = [other for other in (1, self.many_runs) if other != runs]
         against = {other: compare_splits(pool, self.total, runs, other, rng) for other in others}
-        return Trial(
-            self.total, self.run_budget.unit, runs, runs == advised, against, len(plan)
-        ), traces
+        return Trial(self.total, self.run_budget.unit, runs, advised, against, len(plan)), traces
 
     def _plan(self, runs: int) -> list[tuple[Leg, Budget]]:
         """A prefix of a long run is a short one, so only what long ones cannot fill is added."""

@@ -16,7 +16,7 @@ TEST_PATTERNS = (
     *("**/pytest.ini", "**/.pytest.ini", "**/pytest.toml", "**/.pytest.toml"),
     *("**/pyproject.toml", "**/setup.cfg", "**/tox.ini"),
 )
-LITTER = {".git", "__pycache__", ".pytest_cache"}
+LITTER = (".git", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".tox", ".DS_Store")
 
 
 def files_under(folder: Path, litter: Collection[str] = LITTER) -> Iterator[Path]:
@@ -24,7 +24,8 @@ def files_under(folder: Path, litter: Collection[str] = LITTER) -> Iterator[Path
     for here, folders, files in os.walk(folder):
         links = [name for name in folders if Path(here, name).is_symlink()]
         folders[:] = sorted(name for name in folders if name not in litter)
-        yield from (Path(here, name).relative_to(folder) for name in sorted(files + links))
+        names = sorted(name for name in files + links if name not in litter)
+        yield from (Path(here, name).relative_to(folder) for name in names)
 
 
 def content_digest(folder: Path) -> str:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -49,12 +50,18 @@ class LLMAgent(Settings):
 
     def __init__(self, **values: Any) -> None:
         super().__init__(**values)
-        for name in self.options:
+        for name in _names_within(self.options):
             if SECRET_OPTION.search(name.lower()):
                 raise UnstuckError(f"Model options are stored, so put {name} in the environment.")
+        for name in self.options:
             if name in OWN_OPTIONS:
                 raise UnstuckError(f"{name} is set by the agent, and cannot be a model option.")
         _ = self.prices, self.address  # a wrong price, model or address stops here
+        if self._window and self._max_tokens > self._window // 2:
+            raise UnstuckError(
+                f"Replies of {self._max_tokens:,} tokens would leave the conversation under half "
+                f"of the window of {self._window:,}. Lower --max-tokens, or raise --window."
+            )
         if self._has_own_compaction and self.compaction_size < self._compaction_setting:
             raise UnstuckError(
                 f"{self.model} has room to compact at {self.compaction_size:,} tokens at most, not "
@@ -186,3 +193,11 @@ class LLMAgent(Settings):
     @property
     def _has_own_compaction(self) -> bool:
         return self._compaction_setting != COMPACTION_TIERS["default"]
+
+
+def _names_within(value: object) -> Iterator[str]:
+    if isinstance(value, dict):
+        yield from map(str, value)
+        value = list(value.values())
+    for item in value if isinstance(value, list) else ():
+        yield from _names_within(item)

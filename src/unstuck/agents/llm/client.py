@@ -4,12 +4,12 @@ import json
 import random
 import re
 import sys
-import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 from unstuck.engine.events import Json
+from unstuck.engine.interfaces import Turn
 from unstuck.engine.process import Interrupted
 from unstuck.errors import UnstuckError
 from unstuck.litellm_loader import describe, litellm, without_keys
@@ -43,19 +43,21 @@ class Client:
     first_pause: float
     _answers: int = field(default=0, init=False)  # to any of the legs that share this client
 
-    def complete(self, request: Json, stopping: threading.Event) -> Answer:
+    def complete(self, request: Json, turn: Turn) -> Answer:
         attempt, failures, answers = 0, 0, self._answers
         while True:
             try:
                 answer = self._attempt(request)
             except Exception as error:
+                if _caused_by(error, "RemoteProtocolError", "ReadError"):
+                    turn.write_off()
                 # While other legs get through, a rate limit is a queue and not an outage.
                 if getattr(error, "status_code", None) == 429 and self._answers > answers:
                     failures, answers = 0, self._answers
                 self._raise_unless_transient(error, failures)
                 pause = self._pause(error, min(attempt, self.retries))
                 print(f"{self._describe(error)} Retrying in {pause:.0f} s.", file=sys.stderr)
-                if stopping.wait(pause):
+                if turn.stopping.wait(pause):
                     raise Interrupted from None
                 attempt, failures = attempt + 1, failures + 1
             else:

@@ -2,6 +2,7 @@
 
 import json
 from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from unstuck.agents.llm.billing import estimate_tokens, make_bill
@@ -23,6 +24,8 @@ from unstuck.errors import UnstuckError
 if TYPE_CHECKING:
     from unstuck.agents.llm.agent import LLMAgent
 
+EMPTY_SUMMARY = "the summary was empty"
+
 
 class Conversation:
     def __init__(self, agent: "LLMAgent") -> None:
@@ -36,6 +39,7 @@ class Conversation:
         self.tokens = 0
         self._asked = False
         self._cut_off = False
+        self._calls_tools_regardless = False
 
     def observe(self, event: Event) -> None:
         match event:
@@ -60,6 +64,8 @@ class Conversation:
             case Compaction():
                 self.summary = event.summary
                 self.exchanges, self.tokens = [], 0
+            case Garbled() if event.problem == EMPTY_SUMMARY:
+                self._calls_tools_regardless = True
 
     def respond(self, turn: Turn) -> Reply | Compaction | Garbled:
         if self.tokens < self.agent.compaction_size or not self.exchanges:
@@ -101,9 +107,8 @@ class Conversation:
             )
         shown = self.exchanges
         while True:
-            messages = [*self._messages(shown), _user(self.prompts["summarise"])]
             try:
-                answer, bill = self._call(messages, turn, **self.agent.without_tool_calls)
+                answer, bill = self._ask_for_summary(shown, turn)
                 break
             except Overflow as overflow:
                 if not shown:
@@ -112,8 +117,16 @@ class Conversation:
         if answer.message is None:
             return Garbled(bill=bill, problem=" ".join(answer.raw[:200].split()))
         if not _text(answer.message):  # going on without one would turn this leg into a reset
-            return Garbled(bill=bill, problem="the summary was empty")
+            return Garbled(bill=bill, problem=EMPTY_SUMMARY)
         return Compaction(bill=bill, summary=_text(answer.message), tokens_before=self.tokens)
+
+    def _ask_for_summary(self, shown: list[list[Json]], turn: Turn) -> tuple[Answer, Bill]:
+        messages = [*self._messages(shown), _user(self.prompts["summarise"])]
+        if not self._calls_tools_regardless:
+            return self._call(messages, turn, **self.agent.without_tool_calls)
+        # Some servers ignore `tool_choice`. These get the conversation as text, and no tools.
+        text = "\n\n".join(map(_as_text, messages[1:]))
+        return self._call([messages[0], _user(text)], replace(turn, tools=()))
 
     def _messages(self, exchanges: list[list[Json]]) -> list[Json]:
         summary = f"\n\n{self.prompts['summary']}\n\n{self.summary}" if self.summary else ""
@@ -126,8 +139,8 @@ class Conversation:
         if self.agent.asks_for_caching:
             _mark_for_caching(messages)
         tools = [{"type": "function", "function": dict(tool)} for tool in turn.tools]
-        request = {"messages": messages, "tools": tools} | options
-        answer = self.agent.client.complete(request, turn.stopping)
+        request = {"messages": messages} | ({"tools": tools} if tools else {}) | options
+        answer = self.agent.client.complete(request, turn)
         return answer, make_bill(
             answer.usage, request, answer.message or answer.raw, self.agent.prices
         )
@@ -165,6 +178,11 @@ def _text(message: Json) -> str:
     refusal = message.get("refusal") or message.get("provider_specific_fields", {}).get("refusal")
     text = str(message.get("content") or refusal or "")
     return text if text.strip() else ""
+
+
+def _as_text(message: Json) -> str:
+    calls = (json.dumps(call.get("function")) for call in message.get("tool_calls", []))
+    return "\n".join([f"[{message['role']}]", _text(message), *calls])
 
 
 def _user(text: str) -> Json:

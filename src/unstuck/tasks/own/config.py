@@ -44,6 +44,12 @@ class Config(Settings):
         for path in map(PurePosixPath, patterns):
             if path.is_absolute() or ".." in path.parts or not path.parts:
                 raise ValueError("each must be a path inside the workspace")
+            if "**" in str(path) and (
+                len(path.parts) != 2 or "**" in path.name or path.parts[0] != "**"
+            ):
+                raise ValueError(
+                    f"** may stand only in **/name. In {path}, * alone crosses folders"
+                )
         return [str(PurePosixPath(pattern)) for pattern in patterns]
 
 

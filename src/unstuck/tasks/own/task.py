@@ -3,7 +3,6 @@
 import os
 import shutil
 import statistics
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
@@ -12,13 +11,14 @@ from pathlib import Path, PurePath
 
 from unstuck.engine import Grade, Sandbox, TaskInfo
 from unstuck.engine.events import Json
-from unstuck.engine.sandbox import interpreter_homes
+from unstuck.engine.sandbox import always_visible
 from unstuck.engine.workspace import grade_folder
 from unstuck.errors import UnstuckError
 from unstuck.tasks.own.config import Config, read_config
+from unstuck.tasks.own.interpreter import inspect_python
 from unstuck.tasks.own.scores import NoScore, read_score
 from unstuck.tasks.own.stages import Stages
-from unstuck.tasks.trees import content_digest, files_under, matches, restore_files
+from unstuck.tasks.trees import LITTER, content_digest, files_under, matches, restore_files
 
 GRADER_REVISION = 1  # raise it when any submission's grade could change
 NOISE_REPEATS = 7
@@ -49,7 +49,7 @@ class OwnTask:
         )
 
     def write_starter(self, folder: Path) -> None:
-        litter = shutil.ignore_patterns("__pycache__")
+        litter = shutil.ignore_patterns(*LITTER)
         shutil.copytree(self.starter, folder, symlinks=True, ignore=litter, dirs_exist_ok=True)
 
     @property
@@ -116,11 +116,16 @@ def load_task(folder: Path | str, **overrides: object) -> OwnTask:
     config = read_config(folder, overrides)
     if config.commands.run and not (folder / "sealed").is_dir():
         raise UnstuckError(f"{folder} has a run command, so its scorer belongs in sealed/.")
+    if always_visible(folder):
+        raise UnstuckError(f"Every sandbox can read {folder}, and so its sealed/. Move it.")
+    python = config.python and inspect_python(_located(folder, config.python))
     identity = config.model_dump(include={"direction", "commands", "limits", "protected"})
     identity |= config.model_dump(include={"noisy", "relative", "score_name"})
     identity |= {name: content_digest(folder / name)[:16] for name in ("workspace", "sealed")}
     identity |= {"name": config.name or folder.name, "revision": GRADER_REVISION}
-    return OwnTask(folder, config, _instruction(folder), identity, _shared(folder, config))
+    identity |= {"python": python.version} if python else {}
+    shared = _shared(folder, config, python.folders if python else [])
+    return OwnTask(folder, config, _instruction(folder), identity, shared)
 
 
 def _instruction(folder: Path) -> str:
@@ -133,27 +138,18 @@ def _instruction(folder: Path) -> str:
     return text
 
 
-def _shared(folder: Path, config: Config) -> list[Path]:
-    def located(name: str) -> Path:
-        # Not resolved, as a virtual environment's Python is a link.
-        path = Path(os.path.normpath(folder / Path(name).expanduser()))
-        if not path.exists():
-            raise UnstuckError(f"{folder / 'task.toml'} names {path}, which does not exist.")
-        return path
+def _located(folder: Path, name: str) -> Path:
+    # Not resolved, as a virtual environment's Python is a link.
+    path = Path(os.path.normpath(folder / Path(name).expanduser()))
+    if not path.exists():
+        raise UnstuckError(f"{folder / 'task.toml'} names {path}, which does not exist.")
+    return path
 
-    shared = _python_folders(located(config.python)) if config.python else []
-    shared += map(located, config.read_only)
+
+def _shared(folder: Path, config: Config, python_folders: list[Path]) -> list[Path]:
+    shared = [*python_folders, *(_located(folder, name) for name in config.read_only)]
     sealed = folder / "sealed"
     for path in map(Path.resolve, shared):
         if sealed.exists() and (sealed.is_relative_to(path) or path.is_relative_to(sealed)):
             raise UnstuckError(f"Sharing {path} would show the agent {sealed}. Move one of them.")
     return list(dict.fromkeys(shared))
-
-
-def _python_folders(python: Path) -> list[Path]:
-    ask = [str(python), "-Ic", "import sys; print(sys.prefix); print(sys.base_prefix)"]
-    try:
-        prefix, base_prefix = subprocess.check_output(ask, text=True).splitlines()
-    except (OSError, ValueError, subprocess.CalledProcessError):
-        raise UnstuckError(f"{python} is not a working Python. Name its bin/python.") from None
-    return list(interpreter_homes(python, Path(prefix), Path(base_prefix)))

@@ -16,10 +16,10 @@ from jinja2 import Environment, PackageLoader
 from unstuck.engine.snapshots import MAX_BYTES, MAX_ENTRIES
 from unstuck.errors import UnstuckError
 from unstuck.tasks.own.task import load_task
-from unstuck.tasks.trees import TEST_PATTERNS
+from unstuck.tasks.trees import LITTER, TEST_PATTERNS
 
 SECRETS = (".env", ".env.*", "*.env", ".envrc")
-LITTER = (".git", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".tox", ".DS_Store")
+MAKEFILES = ("Makefile", "makefile", "GNUmakefile")
 ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 _TEMPLATES = Environment(
     loader=PackageLoader("unstuck.tasks.own"), trim_blocks=True, keep_trailing_newline=True
@@ -72,6 +72,8 @@ def _values(repository: Path, recipe: Recipe) -> dict[str, object]:
     python = recipe.python or next(filter(Path.exists, own_pythons), None)
     # Otherwise an installed copy of the package, and not the workspace's, would be measured.
     prefix = "export PYTHONPATH=$PWD/src; " * any(repository.glob("src/**/*.py"))
+    # Snapshots keep no times, so make could take an old build to be up to date.
+    prefix += "export MAKEFLAGS=-B; " * any((repository / name).exists() for name in MAKEFILES)
     benchmark, check = (prefix + command for command in commands)
     timed = f"TIMEFORMAT=%R; exec 3>&2; {{ time {{ ({benchmark}) >&3 2>&3; }}; }} 2>&1"
     return {
@@ -88,10 +90,11 @@ def _paths_named(repository: Path, command: str) -> list[str]:
     """The files and folders that a command names, `-m` modules and the Makefile included."""
     words = re.findall(r"[\w./+-]+", command)
     modules = [name.replace(".", "/") for name in re.findall(r"python\S* -m ([\w.]+)", command)]
-    words += ["Makefile"] * ("make" in words)
+    modules += [f"src/{name}" for name in modules if (repository / "src").is_dir()]
     paths = [Path(os.path.normpath(word)) for word in words if not word.startswith(("/", ".."))]
     found = [str(p) for p in paths if str(p) not in (".", "src") and (repository / p).exists()]
-    # A module is protected even if it is not there, or a pytest.py could stand in for pytest.
+    # These are protected even if they are not there, or a pytest.py could stand in for pytest.
+    found += MAKEFILES * ("make" in words)
     return found + [name + ending for name in modules for ending in ("", ".py")]
 
 

@@ -1,0 +1,74 @@
+"""What reports say, given data whose right reading is known."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import NumberTask, steps
+from test_advice import COSTS, bending, best_of
+
+from unstuck import UnstuckError
+from unstuck.analysis import Estimate, advise
+from unstuck.protocols import Strategy
+from unstuck.report.protocol_report import ProtocolData, ProtocolReport
+from unstuck.report.scaling_report import ScalingReport
+from unstuck.report.words import interval_cell, score, with_interval
+from unstuck.studies.scaling import ScalingSetup
+
+
+def test_limits_that_differ_are_printed_differently():
+    assert interval_cell(Estimate(100.02, 100.01, 100.04, 8), score) == "100.02 (100.01 to 100.04)"
+    assert "too little variation" in with_interval(Estimate(3, 3, 3, 8))
+
+
+def protocol_answer(rng, **scores):
+    table = pd.DataFrame(
+        {"task": "t", "system": name, "run": seed, "cost": 1, "score": s, "direction": "maximize"}
+        for name, values in scores.items()
+        for seed, s in enumerate(values)
+    )
+    data = ProtocolData(NumberTask.info, steps(1), {}, table, {}, {}, [("new", "old")], [])
+    return ProtocolReport(data, rng).answer().html
+
+
+def test_a_protocol_that_rarely_scores_does_not_rank_first(rng):
+    answer = protocol_answer(rng, new=[99, 98] + [np.nan] * 18, old=range(20))
+    assert "old ranks first" in answer and "20 of 20 seeds got a score" in answer
+
+
+def test_a_mean_that_disagrees_with_the_seeds_keeps_its_sign(rng):
+    answer = protocol_answer(rng, new=[1] * 19 + [-99], old=[0] * 20)
+    assert "19 seeds won and 1 lost, mean lead -4," in answer
+
+
+@pytest.mark.parametrize(
+    ("attempts", "words"),
+    [
+        (COSTS**2, "no ground for a split"),
+        (bending(COSTS[5]), "The advice was 1 run. The nearest"),
+    ],
+)
+def test_a_trial_says_what_was_advised(tmp_path, rng, attempts, words):
+    [advice] = advise(best_of(attempts, 20, rng), minimize=False)
+    setup = ScalingSetup(
+        task="maxsat", profile="tiny", store=str(tmp_path), split_budget=24, many_runs=4
+    )
+    trial, traces = setup.try_split(advice, rng)
+    assert (trial.runs, list(trial.against)) == (2, [1, 4])
+    assert sorted(trace.spend.steps for trace in traces) == [6] * 4 + [24] * 5
+    assert words in ScalingReport([advice], 24, [], rng).trial(trial).html
+
+
+@pytest.mark.parametrize(("tasks", "pooled"), [("abab", True), ("abcd", False)])
+def test_systems_share_a_scale_only_through_a_task(rng, tasks, pooled):
+    tables = [
+        best_of(COSTS, 4, rng).assign(task=task, system=system)
+        for task, system in zip(tasks, "xxyy", strict=True)
+    ]
+    report = ScalingReport(advise(pd.concat(tables), minimize=False), None, [], rng)
+    assert ("All systems, pooled over tasks" in report.across().html) == pooled
+
+
+@pytest.mark.parametrize("detector", ["score", "overlap,confidence"])
+def test_a_threshold_belongs_to_one_detector(detector):
+    with pytest.raises(UnstuckError, match="exactly one"):
+        Strategy(policy="reset", stall=5, detector=detector, threshold=0.8)
