@@ -63,7 +63,7 @@ torch: $(READY) ## install torch, if there is none; TORCH= gives pip other argum
 	@$(BIN)/python -m pip show --quiet torch 2>/dev/null || $(BIN)/python -m pip install $(TORCH)
 
 test: $(READY) ## run the tests
-	$(BIN)/pytest -n 2 --dist loadgroup
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup
 
 check: $(READY) ## lint, and check formatting, types and the direction of imports
 	$(BIN)/ruff check

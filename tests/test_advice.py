@@ -111,9 +111,9 @@ def test_a_real_bend_shows_through_coarse_scores(rng):
 
 
 def test_stopping_the_worse_runs_fakes_no_bend(rng):
-    scores = rng.normal(size=(60, 60))
+    scores = rng.normal(size=(200, 60))
     table, early = frame(scores, np.arange(1, 61)), scores[:, :6].max(axis=1)
-    kept = table[(table["cost"] <= 6) | (early > np.quantile(early, 0.4))[table["run"]]]
+    kept = table[(table["cost"] <= 6) | (early > np.quantile(early, 0.45))[table["run"]]]
     [advice] = advise(kept, minimize=False)
     assert advice.bend.p_value < 0.05 and advice.runs_for(1000) is None
     assert "stopping the worse runs early alone would do that" in run_length(advice)

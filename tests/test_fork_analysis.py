@@ -54,7 +54,7 @@ def test_power_is_the_level_without_an_effect_and_grows_with_one(rng):
     assert power(Effect(0.3, 0.3, spread=3), 12, 4, rng) <= 0.05
     effect = Effect(0.05, 0.4)
     needed = points_needed(effect, 3, rng)
-    assert points_needed(Effect(0.05, 0.4, comparisons=3), 3, rng) > needed
+    assert power(Effect(0.05, 0.4, comparisons=3), 6, 3, rng) < power(effect, 6, 3, rng) - 0.1
     assert power(effect, 2, 3, rng) < 0.3 < 0.75 < power(effect, needed, 3, rng)
 
 

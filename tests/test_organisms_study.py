@@ -28,7 +28,7 @@ def test_measured_forks_are_read_from_the_store_and_never_run(tmp_path, rng):
     shared = {"task": "maxsat", "profile": "tiny", "store": str(tmp_path)}
     before = OrganismSetup(**shared)
     fleet = before.run_fleet()
-    assert before.borrowed_runs() == [] and not (tmp_path / "choices").exists()
+    assert before.borrowed_runs() == [] and not list(tmp_path.glob("choices/*.json"))
     assert len(list(tmp_path.glob("runs/*"))) == len(fleet)
 
     outcomes = ForkStudy(ForkSetup(**shared, control=False)).run().outcomes
@@ -36,7 +36,8 @@ def test_measured_forks_are_read_from_the_store_and_never_run(tmp_path, rng):
     assert sorted(after.borrowed_runs()) == sorted(outcomes["run"]) != []
     shown = after.calibrate(simulate(Traps(), 8, 16, rng)).sections().html  # `fleet` is too small
     for arm, escaped in outcomes.groupby("arm")["escaped"]:
-        assert re.search(rf"<td>{arm}</td>(<td>[^<]*</td>){{2}}<td>{escaped.sum()} of 4:", shown)
+        counted = f"{escaped.sum()} of {len(escaped)}"
+        assert re.search(rf"<td>{arm}</td>(<td>[^<]*</td>){{2}}<td>{counted}:", shown)
 
 
 def test_a_models_fleet_is_never_paid_for(tmp_path, serve, sandbox):

@@ -184,15 +184,15 @@ def test_the_kernel_agent_goes_through_protocols(lab, policy):
     campaign = play(
         lab,
         KernelSearchAgent(),
-        steps(25),
+        steps(30),
         KernelTask(**TINY_KERNEL),
         policy=policy,
         detector="fixed",
         stall=10,
-        branch_budget=3,
+        branch_budget=4,  # a blank context looks around and measures two plans before it moves
     )
     told = next(t for t in campaign.traces if t.run.startswith(("distill", "informed")))
-    assert campaign.spend.steps == 25 and told.best and read_record(told.start.prompt).tries
+    assert campaign.spend.steps == 30 and told.best and read_record(told.start.prompt).tries
 
 
 @pytest.mark.parametrize(

@@ -49,9 +49,10 @@ def fork_outcomes(
     attempts = table[table["status"].isin(["ok", "rejected"])]
     if equal_steps:
         fewest = outcomes["steps"].mask(forks["failed"]).groupby(forks["point"]).transform("min")
-        attempts = attempts[attempts["steps"] <= attempts["run"].map(fewest.set_axis(forks["run"]))]
+        cuts = attempts["run"].map(fewest.set_axis(forks["run"])).astype(float)
+        attempts = attempts[attempts["steps"] <= cuts]
     scores = attempts.groupby("run")["score"]
-    outcomes["submissions"] = forks["run"].map(scores.size()).fillna(0)
+    outcomes["submissions"] = forks["run"].map(scores.size()).astype(float).fillna(0)
     best = scores.min() if yardstick.minimize else scores.max()
     outcomes["best"] = forks["run"].map(best).astype(float)
     gain = yardstick.gain(outcomes["best"], forks["incumbent"])

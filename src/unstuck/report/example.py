@@ -10,7 +10,7 @@ from unstuck.report.pages import write_index
 def write_example(reports: Path) -> None:
     example = reports / "example"
     shutil.rmtree(example, ignore_errors=True)
-    for folder in reports.glob("*-offline-quick"):
+    for folder in set(reports.glob("*-offline-quick")) - set(reports.glob("cifar-*")):
         shutil.copytree(folder, example / folder.name, ignore=shutil.ignore_patterns("*.ipynb"))
     write_index(example)
     for stamp in example.glob("*/*.json"):

@@ -97,9 +97,7 @@ class CalibrationReport:
             return "not run"
         by_point = rows.groupby("point")["escaped"].mean().to_numpy(float)
         chance = mean_of(by_point, self.rng)
-        # Resampling points that all agree gives an interval of no width, which would mislead.
-        shown = interval_cell(chance, percent) if np.ptp(by_point) else percent(chance.value)
-        return f"{self._counted(arm)}: {shown}"
+        return f"{self._counted(arm)}: {interval_cell(chance, percent)}"
 
     def _figure(self, found: WhatIf) -> Block:
         calibration, name = found.calibration, self.info.score_name

@@ -18,7 +18,7 @@ def reset_against_continue(leads: Mapping[str, Estimate], plan: Plan) -> str:
     groups: dict[str, list[str]] = {more: [], less: [], unclear: []}
     for name, lead in leads.items():
         side = more if lead.low > 0 else less if lead.high < 0 else unclear
-        interval = f", {points(lead.low)} to {points(lead.high)}" if lead.has_interval else ""
+        interval = f", {points(lead.low)} to {points(lead.high)}" if lead.low < lead.high else ""
         groups[side].append(f"{name} ({points(lead.value)} points{interval})")
     sentences = [f"{side} {_listed(names)}." for side, names in groups.items() if names]
     return (

@@ -59,9 +59,11 @@ def interval_cell(estimate: Estimate, form: Callable[[float], str]) -> str:
 def _figures(estimate: Estimate, form: Callable[[float], str]) -> list[str]:
     """A value and its limits. Scores get as many digits as tell the limits apart."""
     values = (estimate.value, estimate.low, estimate.high)
+    if not estimate.low < estimate.high:
+        return [form(estimate.value), "", ""]
     figures = list(map(form, values))
     for digits in range(4, 12):
-        if form is score and estimate.low < estimate.high and figures[1] == figures[2]:
+        if form is score and figures[1] == figures[2]:
             figures = [number(value, digits) for value in values]
     return figures
 
