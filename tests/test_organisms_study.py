@@ -37,7 +37,7 @@ def test_measured_forks_are_read_from_the_store_and_never_run(tmp_path, rng):
     shown = after.calibrate(simulate(Traps(), 8, 16, rng)).sections().html  # `fleet` is too small
     for arm, escaped in outcomes.groupby("arm")["escaped"]:
         counted = f"{escaped.sum()} of {len(escaped)}"
-        assert re.search(rf"<td>{arm}</td>(<td>[^<]*</td>){{2}}<td>{counted}:", shown)
+        assert re.search(rf">{arm}</td>(<td[^<]*</td>){{2}}<td[^<]*>{counted}:", shown)
 
 
 def test_a_models_fleet_is_never_paid_for(tmp_path, serve, sandbox):

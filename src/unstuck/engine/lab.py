@@ -159,6 +159,7 @@ class Lab:
         self._progress = Progress(title, total, unit, self.quiet or self.peek)
         try:
             yield
+            self._progress.finish()
         finally:
             self._progress.close()
             self._progress = None

@@ -45,5 +45,9 @@ class Progress:
             # The last call of a leg passes its budget, and the bar must not pass its end.
             self._bar.update(min(added, self._bar.total - self._bar.n))
 
+    def finish(self) -> None:
+        """Legs that are shared, or that stop early, need less than was planned."""
+        self._bar.total = self._bar.n or self._bar.total
+
     def close(self) -> None:
         self._bar.close()

@@ -41,6 +41,7 @@ def write_index(reports: Path) -> Path:
         for stamp in sorted(reports.glob("*/*.json"))
         if stamp.with_suffix(".html").exists()
     ]
+    entries.sort(key=lambda entry: entry.get("notebook", ""))  # in the order of the studies
     page = render_template("index", title="unstuck reports", entries=entries)
     index = reports / "index.html"
     if not index.exists() or index.read_text("utf-8") != page:

@@ -87,11 +87,11 @@ def _run_study(name: str, notebook: Notebook, preset: Json, given: Json) -> None
         stamp.unlink(missing_ok=True)  # a kill must not leave an old stamp on a new report
         report.with_suffix(".ipynb").write_text(json.dumps(executed, indent=1), "utf-8")
         report.write_text(render_report(executed), "utf-8")
-        summary = summary_of(executed)
+        summary = summary_of(executed) | {"notebook": notebook.path.stem}
         summary["fingerprint"] = "" if "unfinished" in summary else fingerprint
         (draft := stamp.with_suffix(".part")).write_text(json.dumps(summary), "utf-8")
         draft.replace(stamp)
-        print(f"Wrote {shown}. {summary.get('unfinished', '')}".strip())
+        print(f"Wrote {shown}. {summary.get('unfinished', '')}".strip(), flush=True)
     write_index(reports)
 
 
