@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
 from helpers import NumberTask, steps
@@ -19,6 +19,7 @@ from benchmarks.result import Result, seconds
 from unstuck.agents.llm import LLMAgent
 from unstuck.engine import Lab, Sandbox
 from unstuck.engine.sandbox import needs_isolation
+from unstuck.litellm_loader import litellm
 
 RUNS, STEPS, REPLY_SECONDS = 64, 20, 1
 WORK = Say(calls=(("bash", {"command": "echo $RANDOM > number"}), ("submit", {})))
@@ -50,11 +51,15 @@ def side_by_side(store):
     with (
         server_process(lambda _: time.sleep(REPLY_SECONDS) or WORK) as url,
         # A new process, so that its peak memory is the fleet's alone.
-        ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as process,
+        ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("spawn")) as process,
     ):
         took, gigabytes = process.submit(timed_fleet, store, url).result()
+        bare = process.submit(timed_calls_alone, url).result()
     ideal = STEPS * REPLY_SECONDS
-    detail = f"{took:.1f} s against {ideal} s, with a command and a submission in each step"
+    detail = (
+        f"{took:.1f} s against {ideal} s, with a command and a submission in each step; "
+        f"litellm's calls alone take {bare:.1f} s"
+    )
     yield Result(f"{RUNS} runs at once, over the ideal time", took / ideal, detail, at_most=1.5)
     yield Result(f"{RUNS} runs at once, GB", gigabytes, "peak resident memory", at_most=4)
 
@@ -66,6 +71,21 @@ def timed_fleet(store, url):
     legs = [lab.leg(warm.task, warm.agent, seed + 1) for seed in range(RUNS)]
     took = seconds(lambda: lab.run_all(legs, steps(STEPS)), repeats=1)
     return took, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+
+
+def timed_calls_alone(url):
+    """The least that one process could take: the same number of calls, and nothing else."""
+
+    def converse(_):
+        messages = [{"role": "user", "content": "Go."}]
+        for _ in range(STEPS):
+            reply = litellm().completion(MODEL, messages, api_base=url, api_key="none")
+            messages.append(message := reply.choices[0].message.model_dump(exclude_none=True))
+            for call in message["tool_calls"]:
+                messages.append({"role": "tool", "tool_call_id": call["id"], "content": "Done."})
+
+    with ThreadPoolExecutor(RUNS) as threads:
+        return seconds(lambda: list(threads.map(converse, range(RUNS))), repeats=1)
 
 
 def long_ledgers(store, url):

@@ -8,7 +8,9 @@ from scripted import Say, bash, submit
 
 from unstuck import UnstuckError
 from unstuck.engine import Budget, Lab
+from unstuck.engine.events import Reply
 from unstuck.engine.lab import DryRun
+from unstuck.engine.ledger import open_ledger, read_events
 from unstuck.engine.table import tidy_table
 from unstuck.protocols import CONTINUE, FRESH, RESET, run_fleet
 
@@ -201,3 +203,11 @@ def test_the_progress_bar_shows_spend_and_best(lab, serve, capsys):
     server = serve([bash("sleep 1.1"), RAISE])
     run_fleet(Lab(lab.store, lab.sandbox), TASK, [model(server)], 1, credits(3))
     assert "3/3 credits, best 2, $0.03 newly spent" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("text", ["plain", "half \ud83d", '"format": 9'])
+def test_any_text_and_number_comes_back_from_a_ledger(tmp_path, text):
+    event = Reply(text=text, state={"large": 2**70, "exact": 0.1 + 0.2, "open": float("inf")})
+    with open_ledger(tmp_path / "ledger") as ledger:
+        ledger.append(event)
+    assert read_events(tmp_path / "ledger") == [event]

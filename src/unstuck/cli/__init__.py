@@ -1,5 +1,6 @@
 """The `unstuck` command. Each command imports what it needs, so that `--help` is quick."""
 
+import gc
 import sys
 
 import click
@@ -24,6 +25,7 @@ for command in (
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # ledgers and litellm make many small objects, and little garbage
     sys.exit(run_command(sys.argv[1:]))
 
 

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from io import FileIO
 from pathlib import Path
 
@@ -26,6 +26,11 @@ def read_events(path: Path) -> list[Event]:
 
 
 def _parse(line: bytes, where: str) -> Event:
+    if b'"format":' not in line:
+        # Faster, where there is no version to check. It refuses half of a surrogate pair, which an
+        # agent's text may hold, so a failure here is not yet damage.
+        with suppress(ValueError):
+            return _EVENT.validate_json(line)
     try:
         fields = json.loads(line)
         if fields.get("format", FORMAT) > FORMAT:
