@@ -80,7 +80,7 @@ def download(url: str, sha256: str, folder: Path) -> Path:
     print(file=sys.stderr)  # the bar may have been left open
     raise UnstuckError(
         f"The download of {url} failed ({problem}), and nothing was kept. Try again, or name a "
-        "copy of your own with CIFAR=path or --cifar."
+        "copy of your own with CIFAR=path, --cifar or the variable UNSTUCK_CIFAR."
     )
 
 
