@@ -137,10 +137,11 @@ def whole_report(found):
     return "".join(getattr(report, name)().html for name in names.split())
 
 
-def test_a_new_seed_pays_for_no_existing_fork(study, serve):
+def test_a_new_seed_pays_for_no_existing_fork(study, serve, capsys):
     server = serve([submit()])
     before = study(server, seeds=2, points=9, forks=2, fork_budget=3)
     assert len(server.requests) == 2 * 4 + 3 * 2 * 2 * 3
+    assert capsys.readouterr().err.count("could newly spend") == 1
     server.requests.clear()
     after = study(server, seeds=3, points=9, forks=2, fork_budget=3)
     assert len(server.requests) == 4 + 2 * 2 * 3

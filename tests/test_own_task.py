@@ -206,6 +206,15 @@ def test_the_margin_is_measured_once_and_a_hollow_score_is_warned_of(tmp_path, s
     assert not server.requests
 
 
+@pytest.mark.parametrize(("scores", "warned"), [([10, 10.1] * 4, False), ([10, 12] * 4, True)])
+def test_a_margin_that_few_gains_could_clear_is_warned_of(
+    tmp_path, sandbox, capsys, scores, warned
+):
+    task = load_task(task_folder(tmp_path, "noisy = true\nrelative = true", score="cat number"))
+    task.calibrated(lambda _: scores, sandbox)
+    assert ("only a gain of 29% will count" in capsys.readouterr().err) == warned
+
+
 def test_it_needs_a_model(tmp_path):
     done = unstuck("run", EXAMPLE, "--budget", 5, cwd=tmp_path)
     assert done.returncode and "Give it a model" in done.stderr

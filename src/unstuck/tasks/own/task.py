@@ -25,6 +25,7 @@ NOISE_REPEATS = 7
 NOISE_DEVIATIONS = 3
 REGRADES = 3
 DEFAULT_MARGIN = 0.01  # of a relative score with no noise
+WIDE_MARGIN = 0.2
 
 
 @dataclass(frozen=True)
@@ -94,6 +95,12 @@ class OwnTask:
             raise UnstuckError(
                 f"The starter scored from {min(scores):g} to {max(scores):g}, too noisy to tell a "
                 "gain. Make the benchmark longer, or set a margin in task.toml."
+            )
+        if self.config.relative and margin > WIDE_MARGIN:
+            print(
+                f"Warning: the starter's score is so noisy that only a gain of {margin:.0%} will "
+                "count. Make the benchmark longer, or set a margin in task.toml.",
+                file=sys.stderr,
             )
         return replace(self, config=self.config.model_copy(update={"margin": margin}))
 
