@@ -52,7 +52,7 @@ class Client:
                 if _caused_by(error, "RemoteProtocolError", "ReadError"):
                     turn.write_off()
                 # While other legs get through, a rate limit is a queue and not an outage.
-                if getattr(error, "status_code", None) == 429 and self._answers > answers:
+                if _status(error) == 429 and self._answers > answers:
                     failures, answers = 0, self._answers
                 self._raise_unless_transient(error, failures)
                 pause = self._pause(error, min(attempt, self.retries))
@@ -95,7 +95,7 @@ class Client:
         return Answer(json.loads(text), usage, choice.finish_reason)
 
     def _raise_unless_transient(self, error: Exception, attempt: int) -> None:
-        status = getattr(error, "status_code", 0) or 0
+        status = _status(error)
         overflowed = isinstance(error, litellm().ContextWindowExceededError) or status == 413
         if overflowed or (status == 400 and OVERFLOW.search(str(error))):
             raise Overflow(self._describe(error)) from None
@@ -124,6 +124,14 @@ def _json_object(text: str) -> Json:
         if isinstance(value := json.loads(text), dict):
             return value
     return {}
+
+
+def _status(error: Exception) -> int:
+    """The server's own, if it answered. Some versions of litellm report a 403 as a 500."""
+    for cause in _causes(error):
+        if type(cause).__name__.endswith("HTTPStatusError"):
+            return int(vars(cause)["response"].status_code)
+    return getattr(error, "status_code", 0) or 0
 
 
 def _caused_by(error: BaseException, *names: str) -> bool:
