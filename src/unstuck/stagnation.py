@@ -205,10 +205,14 @@ class FixedSchedule:
         _check("period", self.period, 0 < self.period < math.inf, "above zero")
 
     def __call__(self, history: History) -> Stall | None:
-        allowed = self.period * self.multiple(history.interventions + 1)
+        allowed = self.allowed(history)
         if history.cost - history.began < allowed:
             return None
         return Stall("schedule", f"this stretch has had its {allowed:,.6g}")
+
+    def allowed(self, history: History) -> float:
+        """The cost that the present stretch may have."""
+        return self.period * self.multiple(history.interventions + 1)
 
     def multiple(self, stretch: int) -> int:
         return 1

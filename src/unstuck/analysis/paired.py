@@ -7,6 +7,7 @@ import pandas as pd
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
+from unstuck.analysis.bends import LEVEL
 from unstuck.analysis.compare import PERMUTATIONS
 from unstuck.analysis.fleet import Fleet
 from unstuck.analysis.intervals import Floats, mean_of
@@ -59,9 +60,9 @@ def paired_contrasts(
     )
 
 
-def pairs_needed(comparisons: int, level: float = 0.05) -> int:
+def pairs_needed(comparisons: int) -> int:
     """With fewer pairs, not even a clean sweep is significant after Holm's correction."""
-    return int(np.log2(2 * max(1, comparisons) / level)) + 1
+    return int(np.log2(2 * max(1, comparisons) / LEVEL)) + 1
 
 
 def _signed_rank_p(leads: Floats, rng: np.random.Generator) -> float:

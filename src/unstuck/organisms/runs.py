@@ -81,8 +81,7 @@ def _steps_allowed(trigger: Trigger | None, history: History) -> float:
         return np.inf
     if isinstance(trigger, ScoreStall):
         return float(np.ceil(trigger.patience - trigger.waited(history)))
-    length = trigger.period * trigger.multiple(history.interventions + 1)
-    return float(np.ceil(length - (history.cost - history.began)))
+    return float(np.ceil(trigger.allowed(history) - (history.cost - history.began)))
 
 
 def _record(history: History, scores: Floats) -> None:

@@ -14,7 +14,7 @@ from unstuck.organisms.experiments import WhatIf
 from unstuck.organisms.state import ARMS
 from unstuck.report import organism_figures
 from unstuck.report.blocks import Block, figure, heading, paragraph, stack, table
-from unstuck.report.style import BLACK, VERMILION, label_axes, panels, policy_colour
+from unstuck.report.style import BLACK, VERMILION, as_chance, label_axes, panels, policy_colour
 from unstuck.report.words import count, interval_cell, number, percent
 
 MATCHED = {
@@ -114,7 +114,7 @@ class CalibrationReport:
                 at, shade = found.budget * calibration.step_cost, policy_colour(str(arm))
                 forks.plot(at, chance, "D", color=shade, mec=BLACK, clip_on=False)
             label_axes(forks, f"a fork's {cost}", "chance of escape", log_x=True)
-            organism_figures.as_chance(forks)
+            as_chance(forks)
             mean.set_title("Mean")
             spread.set(title="Standard deviation over runs", ylim=(0, None))
             waits.set(title="Waits", ylim=(0, None))

@@ -21,6 +21,7 @@ from unstuck.report.style import (
     GREY,
     PALETTE,
     VERMILION,
+    as_chance,
     label_axes,
     panels,
     policy_colour,
@@ -133,11 +134,6 @@ def arms(axes: Axes, found: Escapes, step_cost: float = 1) -> None:
     for arm in ARMS:
         chances = {budget * step_cost: found.chance(arm, budget) for budget in found.budgets}
         _estimates(axes, chances, policy_colour(arm), arm)
-
-
-def as_chance(axes: Axes) -> None:
-    axes.set_ylim(-0.02, 1.02)
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
 
 
 def sweep(by_organism: Mapping[str, Mapping[str, Leads]], setting: str) -> Block:

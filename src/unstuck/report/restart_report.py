@@ -6,7 +6,6 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from matplotlib.ticker import PercentFormatter
 
 from unstuck.analysis import fisher_exact, mcnemar
 from unstuck.analysis.intervals import MIN_RUNS
@@ -15,7 +14,7 @@ from unstuck.analysis.solves import SCOPES, policy_pairs, restart_use, solve_rat
 from unstuck.bundled import bundled
 from unstuck.engine import Budget, Trace
 from unstuck.report.blocks import Block, bullets, figure, heading, paragraph, stack, table
-from unstuck.report.style import label_axes, panels, policy_colour
+from unstuck.report.style import as_chance, label_axes, panels, policy_colour
 from unstuck.report.words import SIGNIFICANT, count, interval_cell, number, p_value, percent, points
 
 
@@ -188,8 +187,8 @@ class RestartReport:
                     x, label = row.index + 0.03 * (at - 2), policy if axes is grid[0] else None
                     axes.plot(x, row, "o-", color=policy_colour(str(policy)), ms=4, label=label)
                 label_axes(axes, "rounds", "solved")
-                axes.set(title=tier, xticks=shares.columns, ylim=(-0.02, 1.02))
-                axes.yaxis.set_major_formatter(PercentFormatter(1))
+                axes.set(title=tier, xticks=shares.columns)
+                as_chance(axes)
             drawn.legend(loc="outside lower center", ncols=5)
             return figure(
                 drawn,

@@ -9,7 +9,13 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+from matplotlib.ticker import (
+    FuncFormatter,
+    LogLocator,
+    MaxNLocator,
+    NullFormatter,
+    PercentFormatter,
+)
 
 # Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
 BLUE, ORANGE, GREEN, VERMILION = "#0072B2", "#E69F00", "#009E73", "#D55E00"
@@ -81,6 +87,11 @@ def label_axes(axes: Axes, x: str, y: str, *, log_x: bool = False, log_y: bool =
         axes.set_yscale("log")
     _plain_ticks(axes.xaxis, log_x)
     _plain_ticks(axes.yaxis, log_y)
+
+
+def as_chance(axes: Axes) -> None:
+    axes.set_ylim(-0.02, 1.02)
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
 
 
 def shade_interval(axes: Axes, table: pd.DataFrame, x: str, name: str, shade: str) -> None:

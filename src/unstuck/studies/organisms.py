@@ -128,11 +128,7 @@ class OrganismSetup(ForkSetup):
 
     def _stored_fleet(self) -> list[Stretch]:
         """The whole fleet of the one system, or nothing."""
-        if len(self.agents) > 1:
-            raise UnstuckError("This study takes one system at a time.")
-        seeds = range(1, self.seed_count + 1)
-        legs = [self.lab.leg(self.problem, self.agents[0], seed) for seed in seeds]
-        recalled = [(leg, *self.lab.recall(leg, self.run_budget)) for leg in legs]
+        recalled = [(leg, *self.lab.recall(leg, self.run_budget)) for leg in self._seed_legs()]
         whole = all(ended for _, _, ended in recalled)
         return [Stretch(leg, trace) for leg, trace, _ in recalled if whole]
 

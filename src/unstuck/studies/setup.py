@@ -203,12 +203,19 @@ class Setup(Settings):
         return max(1, round(amount)) if self.run_budget.unit == "steps" else float(f"{amount:.3g}")
 
     def first_legs(self) -> list[Leg]:
-        """Each seed's, for a study that takes one system."""
+        """Each seed's, for a study that takes one system, once the task is known to work."""
+        _ = self._only_agent, self.run_budget, self.starter_score
+        return self._seed_legs()
+
+    def _seed_legs(self) -> list[Leg]:
+        agent, seeds = self._only_agent, range(1, self.seed_count + 1)
+        return [self.lab.leg(self.problem, agent, seed) for seed in seeds]
+
+    @property
+    def _only_agent(self) -> Agent:
         if len(self.agents) > 1:
             raise UnstuckError("This study takes one system at a time.")
-        _ = self.run_budget, self.agents, self.starter_score
-        seeds = range(1, self.seed_count + 1)
-        return [self.lab.leg(self.problem, self.agents[0], seed) for seed in seeds]
+        return self.agents[0]
 
     def run_fleet(self) -> list[Trace]:
         """Run whatever part of the fleet the store lacks. With `data`, nothing runs."""

@@ -6,12 +6,10 @@ import shlex
 from pathlib import Path
 from typing import ClassVar
 
-import numpy as np
-
-from unstuck.agents import kernel_search
+from unstuck.agents import move_record
 from unstuck.agents.cifar_search.moves import MOVES, Plan, apply_move
 from unstuck.agents.cifar_search.notes import offer, read_offers, read_record
-from unstuck.agents.kernel_search.notes import Record
+from unstuck.agents.move_record import Record
 from unstuck.agents.offline import OfflineAgent
 from unstuck.engine.events import Event, Question, Reply, Start, Step
 from unstuck.engine.interfaces import Turn
@@ -29,7 +27,7 @@ DRAWS = 50  # tries at a plan that is new, before repeating one
 class CifarSearchAgent(OfflineAgent):
     command_seconds: float = 3600  # only a guard: a plan fixes how many batches it trains for
 
-    libraries: ClassVar[tuple[Path, ...]] = (Path(kernel_search.__file__).parent,)  # for `Record`
+    libraries: ClassVar[tuple[Path, ...]] = (Path(move_record.__file__).parent,)
 
     @property
     def name(self) -> str:
@@ -60,7 +58,7 @@ class TrainingContext:
         if self.offered and self.offered[0] > self.best_merit and self.offered[1] not in self.tried:
             return self._attempt(self.offered[1], None, "Train a peer's plan.")
         for _ in range(DRAWS):
-            move = self._choose_move(turn.rng)
+            move = (self.own + self.heard).choose(MOVES, turn.rng)
             plan, change = apply_move(self.best, move, turn.rng)
             if plan not in self.tried:
                 break
@@ -109,12 +107,6 @@ class TrainingContext:
             case "message" if self.best:
                 return f"{self.own.in_words()} {offer(self.best, self.best_merit)}"
         return self.own.in_words()
-
-    def _choose_move(self, rng: np.random.Generator) -> str:
-        """Thompson sampling on each move's chance of a gain."""
-        known = self.own + self.heard
-        draws = [rng.beta(1 + known.gains[m], 1 + known.tries[m] - known.gains[m]) for m in MOVES]
-        return MOVES[int(np.argmax(draws))]
 
     def _attempt(self, plan: Plan, move: str | None, note: str) -> Reply:
         files = {

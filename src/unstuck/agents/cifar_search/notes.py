@@ -2,24 +2,15 @@
 
 import json
 import re
-from collections import Counter
 
 from unstuck.agents.cifar_search.moves import MOVES, Plan
-from unstuck.agents.kernel_search.notes import Record
+from unstuck.agents.move_record import Record
 
-_MOVE = f"({'|'.join(MOVES)})"
-TALLY = re.compile(rf"{_MOVE} paid (\d+) of (\d+)")
-GAIN = re.compile(rf"Score \S+: Try {_MOVE}")  # a submission's note, in a lesson
 OFFER = re.compile(r"reaches merit (\S+) with the plan (\{.*?\})")
 
 
 def read_record(text: str) -> Record:
-    lessons = Counter(GAIN.findall(text))
-    tallies = (
-        Record(Counter({move: int(gains)}), Counter({move: int(tries)}))
-        for move, gains, tries in TALLY.findall(text)
-    )
-    return sum(tallies, Record(lessons, lessons))
+    return Record.read(text, MOVES, "Try")
 
 
 def offer(plan: Plan, merit: float) -> str:

@@ -5,13 +5,15 @@ import math
 import re
 import shlex
 from pathlib import Path
+from typing import ClassVar
 
-import numpy as np
 from pydantic import Field
 
+from unstuck.agents import move_record
 from unstuck.agents.kernel_search.moves import MOVES, apply_move, blank_plan
-from unstuck.agents.kernel_search.notes import Record, offer, read_offers, read_record
+from unstuck.agents.kernel_search.notes import offer, read_offers, read_record
 from unstuck.agents.kernel_search.optimizer.graph import Plan
+from unstuck.agents.move_record import Record
 from unstuck.agents.offline import OfflineAgent
 from unstuck.engine.events import Event, Question, Reply, Start, Step
 from unstuck.engine.identity import shipped_files
@@ -36,6 +38,8 @@ DRAWS = 50  # tries at a plan that is new, before repeating one
 class KernelSearchAgent(OfflineAgent):
     regions: int = Field(default=16, ge=1, le=32)
     reach: int = Field(default=8, ge=1)
+
+    libraries: ClassVar[tuple[Path, ...]] = (Path(move_record.__file__).parent,)
 
     @property
     def name(self) -> str:
@@ -69,7 +73,7 @@ class SearchContext:
         if self.found:
             return self._attempt(self.found[0], None, "Measure a plan that I have not tried.")
         for _ in range(DRAWS):
-            move = self._choose_move(turn.rng)
+            move = (self.own + self.heard).choose(MOVES, turn.rng)
             plan, change = apply_move(self.best, move, self.agent.reach, turn.rng)
             if _text(plan) not in self.tried:
                 break
@@ -120,12 +124,6 @@ class SearchContext:
             self.own.gains[move] += cycles < self.best_cycles
         if cycles <= self.best_cycles and cycles < math.inf:  # a tie is kept: it may open a way
             self.best, self.best_cycles = plan, cycles
-
-    def _choose_move(self, rng: np.random.Generator) -> str:
-        """Thompson sampling on each move's chance of a gain."""
-        known = self.own + self.heard
-        gains, tries = known.gains, known.tries
-        return max(MOVES, key=lambda m: rng.beta(1 + gains[m], 1 + tries[m] - gains[m]))
 
     def _attempt(self, plan: Plan, move: str | None, note: str) -> Reply:
         command = _write("plan.json", _text(plan))

@@ -44,9 +44,7 @@ class Config(Settings):
         for path in map(PurePosixPath, patterns):
             if path.is_absolute() or ".." in path.parts or not path.parts:
                 raise ValueError("each must be a path inside the workspace")
-            if "**" in str(path) and (
-                len(path.parts) != 2 or "**" in path.name or path.parts[0] != "**"
-            ):
+            if "**" in str(path) and (str(path.parent) != "**" or "**" in path.name):
                 raise ValueError(
                     f"** may stand only in **/name. In {path}, * alone crosses folders"
                 )

@@ -1,0 +1,43 @@
+"""What a search has learned of its moves. It has a folder so that agents' identities cover it."""
+
+import re
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+import numpy as np
+
+
+@dataclass
+class Record:
+    """How often each kind of move was tried, and how often it paid."""
+
+    gains: Counter[str] = field(default_factory=Counter)
+    tries: Counter[str] = field(default_factory=Counter)
+
+    @staticmethod
+    def read(text: str, moves: Collection[str], verbs: str) -> "Record":
+        """From `in_words`, and from a lesson, where a gain's note opens with one of `verbs`."""
+        any_move = f"({'|'.join(moves)})"
+        gained = re.findall(rf"Score \S+: (?:{verbs}) {any_move}", text)
+        record = Record(Counter(gained), Counter(gained))
+        for move, gains, tries in re.findall(rf"{any_move} paid (\d+) of (\d+)", text):
+            record.gains[move] += int(gains)
+            record.tries[move] += int(tries)
+        return record
+
+    def __add__(self, other: "Record") -> "Record":
+        return Record(self.gains + other.gains, self.tries + other.tries)
+
+    def chance(self, move: str) -> float:
+        return (1 + self.gains[move]) / (2 + self.tries[move])
+
+    def choose(self, moves: Collection[str], rng: np.random.Generator) -> str:
+        """Thompson sampling on each move's chance of a gain."""
+        gains, tries = self.gains, self.tries
+        return max(moves, key=lambda m: rng.beta(1 + gains[m], 1 + tries[m] - gains[m]))
+
+    def in_words(self, most: int | None = None) -> str:
+        moves = sorted(self.tries, key=self.chance, reverse=True)[:most]
+        tallies = [f"{move} paid {self.gains[move]} of {self.tries[move]}" for move in moves]
+        return f"So far, {', '.join(tallies) or 'I have tried nothing'}."
