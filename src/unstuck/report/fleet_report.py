@@ -70,7 +70,7 @@ class FleetReport:
         published = pd.read_csv(bundled("data/published/fleets.csv"), dtype=str)
         published = published[published["task"] == task]
         if published.empty:
-            return paragraph("There are no published figures for this task.")
+            return paragraph("The project holds no published fleet for this task.")
         ours = [self._own_figures(summary) for summary in self.summaries]
         rows = [
             [name, value, *(figures[name] for figures in ours)]

@@ -121,14 +121,7 @@ class ScalingReport:
                     heading("All systems, pooled over tasks"),
                     scaling_figures.joint(curves, unit),
                 ]
-        return stack(
-            blocks
-            or [
-                paragraph(
-                    "No two groups of runs share a task or a system, so there is nothing to pool."
-                )
-            ]
-        )
+        return stack(blocks or [paragraph("No two groups of runs can be put on one scale.")])
 
     def trial(self, trial: Trial | None) -> Block:
         if trial is None:
