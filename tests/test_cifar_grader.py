@@ -208,6 +208,8 @@ def test_gpus_are_shown_only_when_asked_for(tmp_path, artifact, isolated, monkey
     monkeypatch.setattr(sandboxes, "DEVICES", tmp_path)
     with pytest.raises(UnstuckError, match="no /dev/nvidia"):
         _ = Setup(sandbox_settings={"gpus": True}).lab
+    refused = CliRunner().invoke(unstuck, ["grade", "cifar", str(artifact.parent), "--gpus"])
+    assert "no /dev/nvidia" in str(refused.exception)
     (tmp_path / "nvidia0").touch()
     reserve = "import mmap; mmap.mmap(-1, 2**36, mmap.MAP_PRIVATE, prot=0); print('reserved')"
     command = f'ls {tmp_path}; python -c "{reserve}; bytearray(2**31)"'

@@ -184,3 +184,11 @@ def test_a_lab_that_needs_a_cap_never_pays_without_one(lab, serve):
     with pytest.raises(UnstuckError, match="no known price"):
         _ = Setup(model="openai/not-listed", unit="steps").lab
     assert server.requests == []
+
+
+def test_a_second_plan_is_announced_though_it_is_cheaper_than_the_first(lab, serve, capsys):
+    agent = model(serve([bash("true", usage=(0, 0, 0, 30_000))]), price="0.01,50")
+    loud = Lab(lab.store, lab.sandbox)
+    run_fleet(loud, TASK, [agent], 1, credits(600))
+    run_fleet(loud, NumberTask("Again."), [agent], 1, credits(300))
+    assert capsys.readouterr().err.count("could newly spend") == 2

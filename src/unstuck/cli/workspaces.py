@@ -48,10 +48,12 @@ def grade(
     The exit status is 1 after an error of the grader, and without --json after a rejection too.
     """
     from unstuck.catalog import make_task
-    from unstuck.engine.sandbox import Sandbox, needs_isolation
+    from unstuck.engine.sandbox import Sandbox, needs_isolation, require_gpus
     from unstuck.engine.workspace import grade_folder
 
     problem = make_task(task, task_settings)
+    if gpus:
+        require_gpus()
     box = Sandbox(isolated=needs_isolation(sandbox or "auto", trusted=False), gpus=bool(gpus))
     result = grade_folder(folder.resolve(), problem, box)
     if as_json:

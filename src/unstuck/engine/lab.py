@@ -63,7 +63,7 @@ class Lab:
         self.peek = peek
         self.unfinished: set[str] = set()  # the legs that a peek found short of their end
         self._lacks_cap = needs_cap and max_spend is None
-        self._announced = -1.0
+        self._announced = -1.0  # a study approves its whole plan, and then each part again
         self.quiet = quiet
         self._free_workers = threading.Semaphore(workers or MAX_THREADS)
         self._driving: dict[str, threading.Lock] = {}
@@ -120,8 +120,8 @@ class Lab:
                     "Give --price IN,OUT; a model that costs nothing has the price 0,0."
                 )
             self.say(f"{unpriced[0]} has no known price, so its cost in dollars is unknown.")
-        elif (models or self.dry_run) and dollars > self._announced:
-            self._announced = dollars  # a study then approves each part of that again
+        elif self.dry_run or (models and self.cap.spent + dollars > self._announced):
+            self._announced = self.cap.spent + dollars
             self.say(f"This could newly spend at most ${dollars:,.2f}.")
         if dollars > (room := self.cap.limit - self.cap.spent):
             raise UnstuckError(

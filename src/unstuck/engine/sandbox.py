@@ -93,7 +93,7 @@ class Sandbox:
         argv += _host_mounts(tuple(self.hidden), outside)
         if self.gpus:
             argv += ["--ro-bind", "/sys", "/sys"]  # the driver's library reads the topology there
-            argv += [word for path in gpu_devices() for word in ("--dev-bind", path, path)]
+            argv += [word for path in _gpu_devices() for word in ("--dev-bind", path, path)]
         for folder in set(shared) - set(outside):
             argv += ["--ro-bind", str(folder), str(self.seen_as(folder))]
         argv += ["--bind", str(workspace.absolute()), "/workspace", "--chdir", "/workspace"]
@@ -139,7 +139,12 @@ def bubblewrap_problem() -> str | None:
     )
 
 
-def gpu_devices() -> list[str]:
+def require_gpus() -> None:
+    if not _gpu_devices():
+        raise UnstuckError("The sandbox was asked for GPUs, and there is no /dev/nvidia*.")
+
+
+def _gpu_devices() -> list[str]:
     return sorted(map(str, DEVICES.glob("nvidia*")))
 
 

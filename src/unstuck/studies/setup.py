@@ -16,7 +16,7 @@ from unstuck.analysis.fleet import spans_ratios
 from unstuck.engine import Agent, Budget, Lab, Leg, Sandbox, Task, TaskInfo, Trace
 from unstuck.engine.events import Json
 from unstuck.engine.interfaces import Calibrated
-from unstuck.engine.sandbox import gpu_devices, needs_isolation
+from unstuck.engine.sandbox import needs_isolation, require_gpus
 from unstuck.engine.spend import Unit
 from unstuck.engine.table import tidy_table
 from unstuck.engine.workspace import starter_score
@@ -184,8 +184,8 @@ class Setup(Settings):
                 )
         drives = not (self.dry_run or self.peek)
         limits = SandboxSettings(**self.sandbox_settings).model_dump(exclude_none=True)
-        if limits["gpus"] and drives and not self.scheduler and not gpu_devices():
-            raise UnstuckError("The sandbox was asked for GPUs, and there is no /dev/nvidia*.")
+        if limits["gpus"] and drives and not self.scheduler:
+            require_gpus()
         isolated = needs_isolation(self.sandbox, trusted=self.offline)
         return Lab(
             project_root() / Path(self.store).expanduser(),
