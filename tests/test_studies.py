@@ -7,12 +7,14 @@ import subprocess
 import time
 from pathlib import Path
 
+import nbformat
 import pytest
 import yaml
 from helpers import command, unstuck, wait_for
 from scripted import Say, asks_for_summary, submit
 
 from unstuck.engine import Store
+from unstuck.studies.execute import execute
 from unstuck.studies.protocols import ProtocolSetup, run_protocols
 
 ROOT = Path(__file__).parents[1]
@@ -187,3 +189,15 @@ def test_a_notebook_that_cannot_obey_a_dry_run_is_refused(tmp_path):
     (tmp_path / "notebooks/09_mine.ipynb").write_text(text.replace("dry_run = False", "other = 1"))
     done = unstuck("study", "--dry-run", cwd=tmp_path)
     assert done.returncode and "mine has no parameter dry_run" in done.stderr
+
+
+def test_a_kernel_that_hangs_as_it_exits_is_not_waited_for(tmp_path):
+    cell = nbformat.v4.new_code_cell(
+        "import atexit, pathlib, time\n"
+        f"atexit.register(pathlib.Path({str(tmp_path / 'waited')!r}).touch)\n"
+        "atexit.register(time.sleep, 60)"
+    )
+    metadata = {"language_info": {"name": "python"}}
+    nbformat.write(nbformat.v4.new_notebook(cells=[cell], metadata=metadata), tmp_path / "a.ipynb")
+    assert execute(tmp_path / "a.ipynb", {}).cells[0].execution_count == 1
+    assert not (tmp_path / "waited").exists()

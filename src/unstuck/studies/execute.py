@@ -15,10 +15,18 @@ from unstuck.engine.events import Json
 from unstuck.errors import UnstuckError
 from unstuck.studies.setup import project_root
 
+BUSY_SHUTDOWN_SECONDS = 4 * 3600  # after Ctrl-C, a cell waits for its calls in flight
+IDLE_SHUTDOWN_SECONDS = 10  # a kernel can hang as it exits, and by then it has nothing to lose
+
 
 def execute(notebook: Path, parameters: Json) -> Any:
     """The executed notebook, or None after a dry run."""
     logging.getLogger("papermill").setLevel(logging.ERROR)
+    managers: list[AsyncKernelManager] = []
+
+    def allow_for_shutdown(seconds: float) -> None:
+        managers[-1].shutdown_wait_time = seconds
+
     with tempfile.TemporaryDirectory() as sockets:
 
         class ThisPython(AsyncKernelManager):
@@ -26,11 +34,10 @@ def execute(notebook: Path, parameters: Json) -> Any:
 
             def __init__(self, **options: Any) -> None:
                 specs = KernelSpecManager(kernel_dirs=[])
-                # After Ctrl-C the kernel waits for its calls in flight, so allow it time.
-                options["shutdown_wait_time"] = 4 * 3600
                 super().__init__(
                     kernel_spec_manager=specs, transport="ipc", ip=f"{sockets}/kernel", **options
                 )
+                managers.append(self)
 
             async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
                 # What cells print still arrives. This is only the kernel's noise on being stopped.
@@ -46,6 +53,8 @@ def execute(notebook: Path, parameters: Json) -> Any:
                 cwd=project_root(),
                 progress_bar=False,
                 stderr_file=sys.stderr,
+                on_cell_execute=lambda **_: allow_for_shutdown(BUSY_SHUTDOWN_SECONDS),
+                on_cell_executed=lambda **_: allow_for_shutdown(IDLE_SHUTDOWN_SECONDS),
             )
         except papermill.PapermillExecutionError as error:
             if error.ename == "DryRun":
